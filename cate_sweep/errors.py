@@ -1,0 +1,16 @@
+"""The error that users are meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input. The message names the file, the cause and the way on."""
+
+
+def suggest(word: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    names = [str(name) for name in known]
+    if nearest := get_close_matches(str(word).lower(), names, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(names[:40])}{', ...' if len(names) > 40 else ''}."

@@ -1,0 +1,41 @@
+"""Writing files so that a crash never leaves half of one."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+DRAFT = ".draft-"
+
+
+def cache_folder(name: str) -> Path:
+    """A folder for what can be computed again."""
+    folder = Path(os.environ.get("CATE_SWEEP_CACHE") or user_cache_path("cate-sweep")) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a draft path. The file or flat folder written there becomes `path` whole, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{DRAFT}{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        yield draft
+        for written in filter(Path.is_file, [draft, *draft.glob("*")]):
+            with written.open("r+b") as file:
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

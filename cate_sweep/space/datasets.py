@@ -1,0 +1,30 @@
+"""How a search space describes a user's own data."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+class Dataset(BaseModel):
+    """One entry under `datasets:`. Paths are absolute once the search space is loaded."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    recordings: Path | None = None  # a table with columns file, subject, and optionally session and label
+    features: Path | None = None  # a table with one row per window
+    window: float | None = Field(None, gt=0, le=600)  # seconds; by default 1, or the whole clip with `events`
+    events: tuple[str, ...] | None = Field(None, min_length=1)  # annotations that start a clip and name its class
+    clip: tuple[float, float] | None = None  # seconds from the event
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.recordings is None) == (self.features is None):
+            raise ValueError("give either 'recordings' or 'features'")
+        if self.features and (self.window or self.events or self.clip):
+            raise ValueError("'window', 'events' and 'clip' apply to recordings, not to a feature table")
+        if (self.events is None) != (self.clip is None):
+            raise ValueError("'events' and 'clip' go together, as in events: [left, right], clip: [0, 4]")
+        if self.clip and self.clip[0] >= self.clip[1]:
+            raise ValueError("'clip' is [start, end] in seconds from the event, and must end after it starts")
+        return self

@@ -1,0 +1,108 @@
+"""The files of a sweep's folder, and their columns."""
+
+from pathlib import Path
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cate_sweep.errors import InputError
+
+VERSION = 1
+VERSION_KEY = b"cate_sweep.format_version"
+
+Kind = Literal["trials", "epochs", "predictions", "embeddings"]
+
+METRICS = ("accuracy", "balanced_accuracy", "precision", "f1", "auroc", "auprc", "kappa")
+
+_TEXT, _INT, _FLOAT = pa.string(), pa.int64(), pa.float64()
+
+# Trials also have a column per parameter. Trials and epochs have one per figure that a method records.
+SCHEMAS: dict[Kind, pa.Schema] = {
+    "trials": pa.schema(
+        {
+            "trial_id": _TEXT,
+            "task": _TEXT,
+            "source": _TEXT,
+            "target": _TEXT,
+            "subject": _TEXT,
+            "session": _INT,  # null where the trial spans sessions
+            "seed": _INT,
+            "method": _TEXT,
+            "protocol": _TEXT,
+            "status": _TEXT,  # ok or diverged
+            "studies": pa.list_(_TEXT),
+            "simulated": pa.bool_(),
+            "target_access": _TEXT,
+            "classes": pa.list_(_TEXT),
+            "cut_in_recording": pa.bool_(),  # one clip gave both training and test windows
+            "n_train": _INT,
+            "n_validation": _INT,
+            "n_test": _INT,
+            "majority_share": _FLOAT,  # of the test set's largest class
+            **dict.fromkeys(METRICS, _FLOAT),
+            "accuracy_best_test_epoch": _FLOAT,
+            "validation_accuracy": _FLOAT,
+            "reported_epoch": _INT,
+            "epoch_selection": _TEXT,  # last or validation
+            "compute_dtype": _TEXT,
+            "device": _TEXT,
+            "compiled": pa.bool_(),
+            "stack_size": _INT,
+            "data_fingerprint": _TEXT,
+            "method_revision": _TEXT,
+            "versions": _TEXT,  # JSON: library -> version
+        }
+    ),
+    "epochs": pa.schema(
+        {
+            "trial_id": _TEXT,
+            "stage": _TEXT,
+            "epoch": _INT,  # from 1
+            "loss": _FLOAT,
+            "lr": _FLOAT,
+            "train_accuracy": _FLOAT,
+            "validation_accuracy": _FLOAT,
+        }
+    ),
+    "predictions": pa.schema(
+        {
+            "trial_id": _TEXT,
+            "session": _INT,
+            "clip": _INT,
+            "window": _INT,
+            "label": _TEXT,
+            "predicted": _TEXT,
+            "probabilities": pa.list_(pa.float32()),
+        }
+    ),
+    # What the classifier saw of a few test samples, for a bounded number of trials.
+    "embeddings": pa.schema({"trial_id": _TEXT, "label": _TEXT, "embedding": pa.list_(pa.float32())}),
+}
+
+
+class Damaged(InputError):
+    """A stored file that cannot be read."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is damaged. Run the sweep again: it sets the file aside and trains what it held.")
+        self.path = path
+
+
+def file_of(folder: Path, kind: str) -> Path:
+    return folder / f"{kind}.parquet"
+
+
+def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    stamped = schema.with_metadata({**(schema.metadata or {}), VERSION_KEY: str(VERSION)})
+    return pq.ParquetWriter(path, stamped, compression="zstd", write_page_checksum=True)
+
+
+def reader(path: Path) -> pq.ParquetFile:
+    file = pq.ParquetFile(path, page_checksum_verification=True)
+    version = (file.schema_arrow.metadata or {}).get(VERSION_KEY)
+    if version is None:
+        raise InputError(f"{path} was not written by cate-sweep. Move it away, or choose another folder.")
+    if int(version) > VERSION:
+        raise InputError(f"{path} has format version {int(version)}, from a newer cate-sweep. Upgrade to open it.")
+    return file

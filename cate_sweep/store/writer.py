@@ -1,0 +1,146 @@
+"""Writing a sweep's folder. A crash at any point leaves every finished trial readable, once."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from filelock import FileLock, Timeout
+
+from cate_sweep.errors import InputError
+from cate_sweep.files import DRAFT, atomic, remove
+from cate_sweep.store import shelf
+from cate_sweep.store.format import SCHEMAS, Damaged, Kind, file_of, reader, writer
+from cate_sweep.store.outline import StoredPlan
+
+log = logging.getLogger(__name__)
+
+_GROUP_ROWS = 500_000
+
+
+class Store:
+    """The only writer of a sweep's folder, while its `with` block lasts."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._lock = FileLock(folder / ".lock", blocking=False)
+
+    def __enter__(self) -> Self:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(f"{self.folder} is in use by another run. Wait for it, or choose another --out.") from None
+        for pattern in f"{DRAFT}*", f"*/{DRAFT}*":
+            for draft in self.folder.glob(pattern):
+                remove(draft)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._lock.release()
+
+    def finished(self) -> set[str]:
+        """Like `finished_trials`, but a damaged file is set aside, so that its trials are trained again."""
+        while True:
+            try:
+                return finished_trials(self.folder)
+            except Damaged as error:
+                self.set_aside(error.path)
+
+    def set_aside(self, path: Path) -> None:
+        kept = self.folder / "damaged" / f"{time.time_ns()}-{path.name}"
+        kept.parent.mkdir(exist_ok=True)
+        path.rename(kept)
+        log.warning("%s is damaged, and was moved to %s. What it held will be trained again.", path, kept)
+
+    def write_plan(self, plan: StoredPlan) -> None:
+        plan.write(file_of(self.folder, "plan"))
+
+    def add(self, tables: Mapping[Kind, pa.Table]) -> None:
+        """Keeps one pack's results."""
+        with atomic(self.folder / "parts" / str(time.time_ns())) as draft:
+            draft.mkdir()
+            for kind, table in tables.items():
+                _write(file_of(draft, kind), table.schema, [table])
+
+    def merge(self, plan: StoredPlan) -> None:
+        """Brings the plan's finished trials into the folder's own files, and all others into the archive."""
+        wanted = set(plan.members["trial_id"].to_pylist()) & self.finished()
+        parts = shelf.parts(self.folder / "parts")
+        self._archive(_ids([*parts, self.folder]) - wanted - finished_trials(self.folder, archive_only=True))
+        if not parts and self._is_merged(plan, wanted):
+            return
+        for kind in reversed(SCHEMAS):  # trials last, so that a row there always has its details
+            with atomic(file_of(self.folder, kind)) as draft:
+                self._copy(kind, wanted, draft, plan.relabel)
+        for part in parts:
+            remove(part.rename(part.with_name(DRAFT + part.name)))
+
+    def _is_merged(self, plan: StoredPlan, wanted: set[str]) -> bool:
+        if not all(file_of(self.folder, kind).exists() for kind in SCHEMAS):
+            return False
+        if any(shelf.trial_ids(file_of(self.folder, kind)) != wanted for kind in ("trials", "epochs")):
+            return False
+        names = shelf.gather([file_of(self.folder, "trials")], "trials", wanted, ["task", "studies"])
+        return plan.relabel(names).to_pydict() == names.to_pydict() and wanted <= _complete([self.folder])
+
+    def _archive(self, trials: set[str]) -> None:
+        if trials:
+            with atomic(self.folder / "archive" / str(time.time_ns())) as draft:
+                draft.mkdir()
+                for kind in SCHEMAS:
+                    self._copy(kind, trials, file_of(draft, kind), lambda table: table)
+
+    def _copy(self, kind: Kind, trials: set[str], path: Path, relabel: Callable[[pa.Table], pa.Table]) -> None:
+        paths = shelf.files(shelf.sources(self.folder), kind)
+        if kind == "trials":
+            table = relabel(shelf.gather(paths, kind, trials))
+            unused = [name for name in table.column_names if table[name].null_count == len(table)]
+            table = table.drop_columns([name for name in unused if name not in SCHEMAS[kind].names])
+            _write(path, table.schema, [table.sort_by([(name, "ascending") for name in _TRIAL_ORDER])])
+        else:  # streamed: predictions can outgrow memory
+            schema = reduce(_widen, paths, SCHEMAS[kind])
+            _write(path, schema, shelf.scan(paths, trials))
+
+
+_TRIAL_ORDER = ("task", "subject", "session", "seed", "trial_id")
+
+
+def finished_trials(folder: Path, archive_only: bool = False) -> set[str]:
+    """Trials whose rows are all there."""
+    return _complete(shelf.parts(folder / "archive") if archive_only else shelf.sources(folder))
+
+
+def _complete(folders: Sequence[Path]) -> set[str]:
+    ids = {kind: _ids(folders, kind) for kind in SCHEMAS}
+    unscored = ids["trials"] - ids["predictions"]
+    status = shelf.gather(shelf.files(folders, "trials"), "trials", unscored, ["status"])
+    diverged = set(status.filter(pc.equal(status["status"], "diverged"))["trial_id"].to_pylist())
+    return ids["trials"] & ids["epochs"] & (ids["predictions"] | diverged)
+
+
+def _ids(folders: Sequence[Path], kind: Kind = "trials") -> set[str]:
+    return set().union(*map(shelf.trial_ids, shelf.files(folders, kind)))
+
+
+def _widen(schema: pa.Schema, path: Path) -> pa.Schema:
+    with shelf.reading(path), reader(path) as file:
+        return pa.unify_schemas([schema, file.schema_arrow], promote_options="permissive")
+
+
+def _write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    """Writes the tables under one schema, gathering small ones into row groups of a useful size."""
+    with writer(path, schema) as out:
+        waiting, rows = [schema.empty_table()], 0
+        for table in tables:
+            waiting.append(table)
+            rows += len(table)
+            if rows >= _GROUP_ROWS:
+                out.write_table(pa.concat_tables(waiting, promote_options="permissive"))
+                waiting, rows = waiting[:1], 0
+        if rows:
+            out.write_table(pa.concat_tables(waiting, promote_options="permissive"))

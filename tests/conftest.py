@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+
+REAL_EEG = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CATE_SWEEP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("CATE_SWEEP_DATA", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_eeg():
+    if not REAL_EEG.is_dir():
+        pytest.skip("the public EEG recordings are not in ../shared/data")
+    return REAL_EEG
