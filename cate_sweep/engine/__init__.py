@@ -1,0 +1,1 @@
+"""Trains a pack of models of any method. Knows no EEG and no Ray."""

@@ -1,0 +1,117 @@
+"""One training step and one prediction, as functions of tensors, for one model or a stack of them."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, vmap
+
+from cate_sweep.engine.draws import Drawn, Pools
+from cate_sweep.engine.model import Batch, Figures, Model
+from cate_sweep.engine.precision import Mixed
+
+Tensors = dict[str, Tensor]
+
+BETAS, EPSILON = (0.9, 0.999), 1e-8
+
+
+class State(NamedTuple):
+    """All that a step changes or that differs between models. In a stack, each tensor has a model axis first."""
+
+    weights: Tensors
+    buffers: Tensors
+    mean: Tensors  # Adam's moments
+    variance: Tensors
+    rates: Tensors  # lr, weight_decay and clip_norm
+    step: Tensor
+    n_steps: Tensor
+
+
+class Steps:
+    def __init__(self, model: Model, stacked: bool, mixed: bool) -> None:
+        self._caller = _Caller(model)
+        self._stacked = stacked
+        self._precision = Mixed if mixed else nullcontext
+
+    def train(self, state: State, x: Tensor, y: Tensor, other: Tensor, pools: Pools) -> Figures:
+        """Updates the state in place, and returns the batch's figures."""
+        weights = {name: weight.detach().requires_grad_() for name, weight in state.weights.items()}
+        batch = Batch(x, y, other, state.step, state.step / state.n_steps)
+        with torch.enable_grad():
+            figures = self.loss(weights | state.buffers, batch, Drawn(pools))
+            # Models share no weight, so the sum's gradient is each one's own, even beside a NaN.
+            gradients = torch.autograd.grad(figures["loss"].sum(), weights, materialize_grads=True)
+        with torch.no_grad():
+            self._each(_adam)(state, dict(gradients))
+        return {name: figure.detach() for name, figure in figures.items()}
+
+    def loss(self, tensors: Tensors, batch: Batch, draws: Drawn) -> Figures:
+        def one(tensors: Tensors, batch: Batch) -> Figures:
+            with self._precision(), draws:
+                figures = self._call(tensors, lambda model: model.loss(batch))
+            return figures if isinstance(figures, dict) else {"loss": figures}
+
+        self._set_training(True)
+        return self._each(one)(tensors, batch)
+
+    def logits(self, tensors: Tensors, x: Tensor) -> Tensor:
+        def one(tensors: Tensors, x: Tensor) -> Tensor:
+            with self._precision():
+                return self._call(tensors, lambda model: model(x))
+
+        self._set_training(False)
+        with torch.no_grad():
+            return self._each(one)(tensors, x)
+
+    def outputs(self, tensors: Tensors, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits and features at full precision, as the plain model gives them."""
+
+        def one(model: Model, x: Tensor) -> tuple[Tensor, Tensor]:
+            features = model.features(x)
+            return model.head(features), features.flatten(1)
+
+        self._set_training(False)
+        with torch.no_grad():
+            return self._each(lambda tensors, x: self._call(tensors, lambda model: one(model, x)))(tensors, x)
+
+    def _each(self, function: Callable) -> Callable:
+        return vmap(function) if self._stacked else function
+
+    def _call(self, tensors: Tensors, action: Callable[[Model], Any]) -> Any:
+        return functional_call(self._caller, {f"model.{name}": value for name, value in tensors.items()}, (action,))
+
+    def _set_training(self, training: bool) -> None:
+        if self._caller.training != training:
+            self._caller.train(training)
+
+
+class _Caller(nn.Module):
+    """Lets `functional_call` reach any of a model's methods."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+        self.train()
+
+    def forward(self, action: Callable[[Model], Any]) -> Any:
+        return action(self.model)
+
+
+def _adam(state: State, gradients: Tensors) -> Tensor:
+    """`clip_grad_norm_`, then `torch.optim.Adam`, with rates that are tensors so that each model has its own."""
+    rates = state.rates
+    if "clip_norm" in rates:
+        norm = torch.stack([torch.linalg.vector_norm(gradient) for gradient in gradients.values()]).norm()
+        shrink = (rates["clip_norm"] / (norm + 1e-6)).clamp(max=1)
+        gradients = {name: gradient * shrink for name, gradient in gradients.items()}
+    step = state.step.add_(1)
+    correction = (1 - BETAS[1] ** step).sqrt()
+    size, epsilon = rates["lr"] * correction / (1 - BETAS[0] ** step), EPSILON * correction
+    for name, weight in state.weights.items():
+        gradient = torch.addcmul(gradients[name], weight, rates["weight_decay"])
+        mean = state.mean[name].mul_(BETAS[0]).add_(gradient, alpha=1 - BETAS[0])
+        variance = state.variance[name].mul_(BETAS[1]).add_(gradient.mul_(gradient), alpha=1 - BETAS[1])
+        weight.sub_((mean / variance.sqrt().add_(epsilon)).mul_(size))
+    return step
