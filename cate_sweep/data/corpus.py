@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 
 Signal = Literal["features", "raw"]
+BANDS = {"delta": (1, 4), "theta": (4, 8), "alpha": (8, 14), "beta": (14, 31), "gamma": (31, 50)}  # SEED's, in Hz
+ROW_FIELDS = ("x", "subject", "session", "clip", "window", "label")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +27,15 @@ class Corpus:
     window_seconds: float | None = None  # unknown for a feature table
     simulated: bool = False
     sessions_split: tuple[tuple[int, ...], tuple[int, ...]] | None = None  # the standard training and test sessions
+    notes: tuple[str, ...] = ()  # what was left out or assumed in reading; `load` logs each once
 
     @property
     def subjects(self) -> list[str]:
         return list(dict.fromkeys(self.subject.tolist()))
+
+    @property
+    def sessions(self) -> list[int]:
+        return sorted(set(self.session.tolist()))
 
     @property
     def classes(self) -> list[str]:

@@ -1,0 +1,1 @@
+"""BCI Competition IV, datasets 2a and 2b."""

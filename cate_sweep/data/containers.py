@@ -1,0 +1,70 @@
+"""MATLAB files and pickled arrays, opened without running anything that they hold."""
+
+import io
+import pickle
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cate_sweep.data.disk import damaged
+from cate_sweep.errors import InputError
+
+MAX_PICKLE_BYTES = 2**28  # a SEED-V file has under 5 MB
+_ALLOWED = {
+    ("numpy", "ndarray"),
+    ("numpy", "dtype"),
+    ("numpy._core.multiarray", "_reconstruct"),
+    ("numpy._core.numeric", "_frombuffer"),
+    ("_codecs", "encode"),
+}
+
+
+def mat_contents(path: Path) -> dict[str, tuple[tuple[int, ...], str]]:
+    """Each variable's shape and MATLAB class, without reading its values."""
+    from scipy.io import whosmat
+
+    with path.open("rb") as file:
+        header = file.read(128)
+        if header.startswith(b"MATLAB 7.3"):
+            raise InputError(f"{path}: saved in MATLAB's v7.3 format. Use the file as downloaded, or save it with -v7.")
+        if header[126:] != b"IM":
+            raise damaged(path, "not a MATLAB file")
+        # SciPy lists the first variables of a truncated file without complaint, so add up their lengths.
+        while len(tag := file.read(8)) == 8:
+            file.seek(struct.unpack("<II", tag)[1], io.SEEK_CUR)
+        if file.tell() > path.stat().st_size:
+            raise damaged(path, "it ends in the middle of a variable")
+    return {name: (shape, kind) for name, shape, kind in whosmat(path)}
+
+
+def mat_variables(path: Path, names: list[str]) -> dict[str, Any]:
+    from scipy.io import loadmat
+
+    return loadmat(path, variable_names=names, struct_as_record=False)
+
+
+def pickled_arrays(path: Path, member: str) -> dict[int, np.ndarray]:
+    """The numbered arrays that an .npz member holds as pickle bytes."""
+
+    class ArraysOnly(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            module = module.replace("numpy.core.", "numpy._core.")
+            if (module, name) not in _ALLOWED:
+                raise refusal(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    def refusal(what: str) -> InputError:
+        return InputError(f"{path}: its pickle holds {what}, but only arrays are loaded. Use the file as downloaded.")
+
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_PICKLE_BYTES:
+            raise InputError(f"{path}: unpacks to over {MAX_PICKLE_BYTES >> 20} MB. Use the file as downloaded.")
+        arrays = ArraysOnly(io.BytesIO(archive[member].tobytes())).load()
+    if not isinstance(arrays, dict):
+        raise refusal(f"a {type(arrays).__name__}")
+    for key, array in arrays.items():
+        if not (isinstance(key, int) and isinstance(array, np.ndarray) and array.dtype.kind in "fiu"):
+            raise refusal("something other than numbered arrays of numbers")
+    return arrays

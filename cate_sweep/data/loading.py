@@ -1,0 +1,56 @@
+"""The way in to every dataset."""
+
+import logging
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from cate_sweep.data.assemble import join
+from cate_sweep.data.bci import download
+from cate_sweep.data.bci.facts import COMPETITIONS
+from cate_sweep.data.corpus import Corpus, Signal
+from cate_sweep.data.seed import mat, npz
+from cate_sweep.data.seed.facts import RELEASES, SEED_V
+from cate_sweep.errors import InputError, suggest
+from cate_sweep.space.datasets import Dataset
+
+BUILT_IN = (*RELEASES, *COMPETITIONS)
+
+
+def load(
+    name: str,
+    *,
+    root: Path | None,
+    own: Dataset | None = None,
+    sessions: Sequence[int] | None = None,
+    signal: Signal = "features",
+) -> Corpus:
+    """The user's `own` dataset, or else the built-in one of that name from anywhere under `root`."""
+    parts = _built_in(name, root, sessions, signal)
+    return _told(join(name, parts))
+
+
+def _built_in(name: str, root: Path | None, sessions: Sequence[int] | None, signal: Signal) -> list[Corpus]:
+    if name not in BUILT_IN:
+        raise InputError(f"Unknown dataset '{name}'. {suggest(name, BUILT_IN)} Your own go under 'datasets:'.")
+    if name in RELEASES and signal == "raw":
+        raise InputError(f"{name} is read as DE features only, not as raw EEG. Choose a method that takes features.")
+    if root is None:
+        raise InputError(
+            f"No data for {name}. Give the folder that holds the download with --data DIR, "
+            "or try simulated data with --demo."
+        )
+    if name in COMPETITIONS:
+        return download.read(name, Path(root), sessions, signal)
+    return (npz if name == SEED_V.name else mat).read(name, Path(root), sessions)
+
+
+def _told(corpus: Corpus) -> Corpus:
+    for note in corpus.notes:
+        _tell_once(note)
+    return corpus
+
+
+@cache
+def _tell_once(note: str) -> None:
+    logging.getLogger(__package__).warning(note)

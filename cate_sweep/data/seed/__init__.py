@@ -1,0 +1,1 @@
+"""SEED, SEED-IV and SEED-V feature files."""

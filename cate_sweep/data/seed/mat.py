@@ -1,0 +1,127 @@
+"""SEED and SEED-IV: one MATLAB file for each subject and session."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cate_sweep.data.assemble import assign, choose_sessions, part_of, without_copies
+from cate_sweep.data.cache import cached
+from cate_sweep.data.containers import mat_contents, mat_variables
+from cate_sweep.data.corpus import BANDS, Corpus
+from cate_sweep.data.disk import MARKER, NotFound, damaged, find
+from cate_sweep.data.seed.facts import CHANNELS, RELEASES, SEED, SEED_IV, Release
+from cate_sweep.data.seed.survey import UNREADABLE, Surveyed, survey
+from cate_sweep.errors import InputError
+
+_SEED_4S = "seed, 4 s"
+
+
+def read(name: str, root: Path, sessions: Sequence[int] | None) -> list[Corpus]:
+    release = RELEASES[name]
+    files = _files(release, root)
+    number = {file: _seed_session(file, files) if release is SEED else _seed_iv_session(file) for file in files}
+    wanted = choose_sessions(name, sessions, number.values())
+    parts = []
+    for file in (file for file in files if number[file] in wanted):
+        part = cached(_features, file.path, name, number[file])
+        if file.kind == _SEED_4S:
+            note = f"{root}: has only SEED's 4 s features, so those are used. Published scores use the 1 s ones."
+            part = replace(part, window_seconds=4.0, notes=(note,))
+        parts.append(assign(part, subject=str(_subject_and_date(file)[0])))
+    return without_copies(parts)
+
+
+def _files(release: Release, root: Path) -> list[Surveyed]:
+    files = survey(find(root, r"[0-9]+_[0-9]{8}\.mat"), _inspect)
+    other = SEED_IV if release is SEED else SEED
+    unreadable = [file for file in files if file.kind == UNREADABLE and not other.session_on(*_subject_and_date(file))]
+    for kind in [release.name, _SEED_4S] if release is SEED else [release.name]:
+        if ours := [file for file in files if file.kind == kind]:
+            return ours + unreadable
+    if unreadable:
+        cached(_inspect, unreadable[0].path)  # raises, with the cause
+    if raw := next((file for file in files if file.kind == f"{release.name}, raw"), None):
+        raise InputError(f"{raw.path}: holds raw EEG, not features. Add the download's {Path(release.folder).name}.")
+    raise NotFound(release.name, root, f"{Path(release.folder).name}/.../1_{release.dates[0][0]}.mat")
+
+
+def _inspect(path: Path) -> tuple[str, list[int]]:
+    """What the file is, and its windows by clip."""
+    contents = mat_contents(path)
+    by_clips = {SEED.clips: SEED.name, SEED_IV.clips: SEED_IV.name}
+    if (raw := sum(bool(re.search(r"_eeg\d+$", key)) for key in contents)) in by_clips:
+        return f"{by_clips[raw]}, raw", []
+    if not any(key.startswith(("de_", "psd_")) for key in contents):
+        return "other", []
+    clips = SEED_IV.clips if any(key in contents for key in _keys(SEED_IV.clips)[SEED.clips :]) else SEED.clips
+    windows = []
+    for key in _keys(clips):
+        if key not in contents:
+            raise damaged(path, f"it lacks the variable {key}")
+        shape = contents[key][0]
+        if len(shape) != 3 or shape[0] != len(CHANNELS) or len(BANDS) not in shape[1:] or 0 in shape:
+            raise InputError(f"{path}: {key} has shape {shape}, not (62, windows, 5). Use the file as downloaded.")
+        windows.append(shape[1] * shape[2] // len(BANDS))
+    if clips == SEED.clips and (
+        path.parent.name.lower().endswith("_4s") or np.allclose(windows, np.divide(SEED.windows[0], 4), atol=1)
+    ):
+        return _SEED_4S, windows
+    return by_clips[clips], windows
+
+
+def _features(path: Path, name: str, session: int) -> Corpus:
+    release = RELEASES[name]
+    _inspect(path)
+    variables = mat_variables(path, [MARKER, *_keys(release.clips)])
+    arrays = [variables[key] for key in _keys(release.clips)]
+    bands_last = all(array.shape[2] == len(BANDS) for array in arrays)
+    return part_of(
+        path,
+        [array.transpose((1, 0, 2) if bands_last else (2, 0, 1)) for array in arrays],
+        release.labels(session),
+        session,
+        channels=CHANNELS,
+        bands=tuple(BANDS),
+        window_seconds=release.window_seconds,
+        simulated=MARKER in variables,
+    )
+
+
+def _seed_session(file: Surveyed, files: Sequence[Surveyed]) -> int:
+    """The rank of the date, which only the table of dates can tell where some files are missing."""
+    subject, date = _subject_and_date(file)
+    dates = sorted({day for person, day in map(_subject_and_date, files) if person == subject})
+    if len(dates) > len(SEED.dates):
+        raise InputError(f"{file.path}: subject {subject} has {len(dates)} dates, but SEED has 3. Move the extra away.")
+    rank = dates.index(date) + 1
+    return rank if len(dates) == len(SEED.dates) else SEED.session_on(subject, date) or _folder_session(file) or rank
+
+
+def _seed_iv_session(file: Surveyed) -> int:
+    """Each session has its own labels, so a misplaced file would get wrong ones."""
+    by_windows = next((n for n, windows in enumerate(SEED_IV.windows, 1) if windows == file.windows), None)
+    evident, folder = by_windows or SEED_IV.session_on(*_subject_and_date(file)), _folder_session(file)
+    if evident and folder and evident != folder:
+        raise InputError(
+            f"{file.path}: lies in the folder of session {folder}, but by its {'clip lengths' if by_windows else 'date'}"
+            f" it is session {evident}, which has other labels. Move it to the folder {evident}."
+        )
+    if session := evident or folder:
+        return session
+    raise InputError(f"{file.path}: cannot tell which SEED-IV session this is. Put it in a folder named 1, 2 or 3.")
+
+
+def _folder_session(file: Surveyed) -> int | None:
+    return {"1": 1, "2": 2, "3": 3}.get(file.path.parent.name)
+
+
+def _subject_and_date(file: Surveyed) -> tuple[int, int]:
+    subject, date = file.path.stem.split("_")
+    return int(subject), int(date)
+
+
+def _keys(clips: int) -> list[str]:
+    return [f"de_LDS{clip}" for clip in range(1, clips + 1)]
