@@ -1,0 +1,42 @@
+"""A summary as plain strings, which each format escapes and lays out in its own way."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Group:
+    title: str  # may be empty
+    rows: list[Row]
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: Row
+    groups: list[Group]
+    n_labels: int = 1  # leading columns of text; the others hold numbers
+
+    def rows(self) -> Iterator[Row]:
+        return (row for group in self.groups for row in group.rows)
+
+    def without_blanks(self) -> "Table":
+        """Without the rows that have no number, and the groups that have no row."""
+        groups = [Group(each.title, [row for row in each.rows if any(row[self.n_labels :])]) for each in self.groups]
+        return replace(self, groups=[group for group in groups if group.rows])
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    tables: list[Table]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    sections: list[Section]
+    notes: list[str]  # those that hold for every section

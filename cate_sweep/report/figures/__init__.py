@@ -1,0 +1,49 @@
+"""Which figures a study gets."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from cate_sweep.report.figures import canvas, models, scores, search
+from cate_sweep.report.figures.canvas import Drawing, Saved
+from cate_sweep.report.summary import Summary
+from cate_sweep.report.sweep import Study
+from cate_sweep.store import Results
+
+
+def draw_all(results: Results, summary: Summary, folder: Path) -> list[list[Saved]]:
+    """Each study's figures, which replace those of an earlier report in the folder."""
+    sweep = summary.sweep
+    # Confusion matrices and t-SNE compare variants; along a swept number they would all look alike.
+    featured = [study.name for study in sweep.studies if _has_variants(study)] or [sweep.studies[0].name]
+    with canvas.style():
+        saved = [
+            [
+                canvas.save(drawing, folder, f"{number:02}-{study.name}", sweep.simulated)
+                for drawing in _draw(results, summary, study, study.name in featured)
+            ]
+            for number, study in enumerate(sweep.studies, start=1)
+        ]
+    canvas.remove_others(folder, {figure.name for figures in saved for figure in figures})
+    return saved
+
+
+def _has_variants(study: Study) -> bool:
+    return study.search is None and not all(map(study.is_numeric, study.parameters))
+
+
+def _draw(results: Results, summary: Summary, study: Study, featured: bool) -> Iterator[Drawing]:
+    if study.search is not None:
+        yield from search.importance(study)
+        yield from search.validation_scores(study)
+    if not study.trials["accuracy"].count():
+        return
+    comparison = summary.comparisons[study.name][0]
+    yield from scores.effects(study, comparison)
+    if study.search is None:
+        yield from scores.curves(study, comparison)
+        yield from scores.heat_maps(study, comparison)
+    yield from models.learning_curves(results, study)
+    if featured:
+        labels = study.labels if _has_variants(study) else study.base_labels or study.labels[:1]
+        yield from models.confusions(results, summary.sweep, study, labels)
+        yield from models.embeddings(results, summary.sweep, study, labels)

@@ -1,0 +1,153 @@
+"""What all figures share: style, panels, legends and files."""
+
+import base64
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cate_sweep.files import atomic
+from cate_sweep.report.wording import SIMULATED, printable
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart, and three of Paul Tol's.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", "#999933", "#332288")
+GREY = "#8a949e"
+
+_STYLE = {
+    "text.parse_math": False,  # a user's $ is a dollar
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.titley": 1.0,  # finding a title's place takes much of the drawing time
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.markersize": 4,
+    "svg.fonttype": "none",  # text stays text
+    "svg.hashsalt": "cate-sweep",  # the same results give the same file
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+}
+_UNDATED: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    name: str
+    caption: str
+    figure: Figure
+
+
+@dataclass(frozen=True)
+class Saved:
+    name: str
+    caption: str
+    uri: str  # holds the whole SVG
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    with matplotlib.style.context(["default", _STYLE]):
+        yield
+
+
+def label(text: object, width: int = 34) -> str:
+    return textwrap.fill(printable(str(text)), width, break_on_hyphens=False)
+
+
+def grid(n_rows: int, n_columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, Any]:
+    """A table of axes, each about `size` inches large."""
+    figure = Figure(figsize=(1.3 + size[0] * n_columns, 0.8 + size[1] * n_rows), layout="constrained")
+    return figure, figure.subplots(n_rows, n_columns, squeeze=False, **options)
+
+
+def panels(titles: Sequence[str], height: float = 2.1, **options: Any) -> tuple[Figure, list[Axes]]:
+    """An axes for each title, at most three abreast."""
+    n_rows = ceil(len(titles) / 3)
+    n_columns = ceil(len(titles) / n_rows)
+    figure, table = grid(n_rows, n_columns, (4.0 if n_columns == 1 else 2.8, height), **options)
+    axes = list(table.flat)
+    for index in range(len(titles), len(axes)):
+        axes[index].remove()
+        axes[index - n_columns].tick_params(labelbottom=True)
+    for each, title in zip(axes, titles, strict=False):
+        each.set_title(label(title))
+    return figure, axes[: len(titles)]
+
+
+def legend(figure: Figure, entries: dict[str, Artist], title: str = "") -> None:
+    names = [label(name, 26) for name in entries]
+    figure.legend(list(entries.values()), names, title=label(title, 26), loc="outside right center")
+
+
+def name_axes(figure: Figure, x: str = "", y: str = "") -> None:
+    if x:
+        figure.supxlabel(label(x, 70), fontsize=9)
+    if y:
+        figure.supylabel(label(y, 40), fontsize=9)
+
+
+def number_axis(axes: Axes, values: Sequence[float]) -> None:
+    """Logarithmic where the values span decades, with plain numbers either way."""
+    if min(values) > 0 and max(values) / min(values) >= 50:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        axes.xaxis.set_major_formatter("{x:g}")
+
+
+def shades(axes: Axes, values: Any, **options: Any) -> Any:
+    """A matrix of percentages as shaded cells, with their numbers where those fit."""
+    n_rows, n_columns = values.shape
+    mesh: Any = axes.pcolormesh(range(n_columns + 1), range(n_rows + 1), values, cmap="Blues", **options)
+    axes.set_ylim(n_rows, 0)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    if n_columns <= 7 and n_rows <= 12:
+        for row in range(n_rows):
+            for column, value in enumerate(values[row]):
+                if value == value:  # not NaN
+                    colour = "white" if mesh.norm(value) > 0.6 else "black"
+                    axes.text(
+                        column + 0.5, row + 0.5, f"{value:.1f}", ha="center", va="center", color=colour, size=8
+                    ).set_in_layout(False)
+    return mesh
+
+
+def name_ticks(axes: Axes, places: Sequence[float], names: Sequence[object]) -> None:
+    crowded = len(names) * max(len(str(name)) for name in names) > 24
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axes.set_xticks(places, [label(name) for name in names], size=8, **slant)
+
+
+def name_cells(axes: Axes, columns: Sequence[object], rows: Sequence[object]) -> None:
+    name_ticks(axes, [index + 0.5 for index in range(len(columns))], columns)
+    axes.set_yticks([index + 0.5 for index in range(len(rows))], [label(name, 20) for name in rows], size=8)
+
+
+def save(drawing: Drawing, folder: Path, prefix: str, simulated: bool) -> Saved:
+    figure, caption = drawing.figure, drawing.caption
+    if simulated:
+        figure.suptitle(SIMULATED, color="#b00020", fontweight="bold", fontsize=9)
+        caption = f"{SIMULATED}. {caption}"
+    name = "-".join(re.sub(r"[^A-Za-z0-9_]+", "-", part)[:60].strip("-") for part in (prefix, drawing.name))
+    for extension, metadata in _UNDATED.items():
+        with atomic(folder / f"{name}.{extension}") as draft:
+            figure.savefig(draft, metadata=metadata)
+        figure.set_layout_engine("none")  # laid out once
+    svg = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
+    return Saved(name, caption, f"data:image/svg+xml;base64,{svg}")
+
+
+def remove_others(folder: Path, names: set[str]) -> None:
+    """A figure of an earlier plan must not pass for one of these results."""
+    for extension in _UNDATED:
+        for path in folder.glob(f"[0-9][0-9]*-*.{extension}"):
+            if path.stem not in names:
+                path.unlink()

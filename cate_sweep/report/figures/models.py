@@ -1,0 +1,147 @@
+"""Figures of what the models did: how they learned, what they confused, and how they saw the data."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.manifold import TSNE
+from threadpoolctl import threadpool_limits
+
+from cate_sweep.report.figures import canvas
+from cate_sweep.report.figures.canvas import COLOURS, Drawing
+from cate_sweep.report.sweep import Study, Sweep
+from cate_sweep.report.wording import counted, listed
+from cate_sweep.store import Results
+from cate_sweep.store.format import Kind
+
+_CURVES = {"loss": "loss", "train_accuracy": "training accuracy (%)", "validation_accuracy": "validation accuracy (%)"}
+_MARKERS = "os^Dv<>"
+_MOST_MATRICES = 24
+_MOST_MAPS = 12  # t-SNE is slow
+_ABREAST = 4
+
+
+def learning_curves(results: Results, study: Study) -> Iterator[Drawing]:
+    labels = _first(study, study.labels, len(COLOURS))
+    epochs = _rows(results, study, labels, "epochs", ["stage", "epoch", *_CURVES])
+    means = epochs.groupby(["stage", "config", "epoch"])[list(_CURVES)].mean()
+    stages = sorted(epochs["stage"].unique(), key=lambda stage: "pretrain" not in stage)
+    shown = [(stage, curve) for stage in stages for curve in _CURVES if means.loc[stage, curve].count()]
+    if not shown:
+        return
+    figure, panels = canvas.panels([f"{stage}: {_CURVES[curve]}" for stage, curve in shown])
+    entries: dict[str, Artist] = {}
+    for axes, (stage, curve) in zip(panels, shown, strict=True):
+        for colour, label in zip(COLOURS, labels, strict=False):
+            if (stage, label) in means.index:
+                line = means.loc[stage, label][curve] * (1 if curve == "loss" else 100)
+                marker = "o" if len(line) < 10 else ""
+                (entries[label],) = axes.plot(line.index, line, color=colour, linewidth=1.2, marker=marker, ms=3)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        axes.set_xlabel("Epoch")
+    if len(labels) > 1:
+        canvas.legend(
+            figure, {study.short(label): entries[label] for label in labels if label in entries}, study.heading
+        )
+    caption = "Learning curves, averaged over tasks, subjects and seeds. Configs that share a stage share its curve."
+    yield Drawing("learning-curves", caption + _omitted(labels, study.labels, "config"), figure)
+
+
+def confusions(results: Results, sweep: Sweep, study: Study, configs: list[str]) -> Iterator[Drawing]:
+    labels = _first(study, configs, 2 * _ABREAST)
+    predictions = _rows(results, study, labels, "predictions", ["label", "predicted"])
+    if predictions.empty:
+        return
+    counts = predictions.groupby(["task", "config", "label", "predicted"]).size()
+    figure, cells, omitted = _tasks_by_configs(sweep, study, predictions, configs, _MOST_MATRICES)
+    classes = {task.name: task.classes for task in sweep.outline.tasks}
+    for (task, label), axes in cells.items():
+        names = classes[task]
+        matrix = counts[task, label].unstack().reindex(index=names, columns=names).fillna(0)
+        canvas.shades(axes, 100 * matrix.div(matrix.sum(axis=1), axis=0).to_numpy(), vmin=0, vmax=100)
+        leftmost = axes.get_subplotspec().is_first_col()
+        canvas.name_cells(axes, names, names if leftmost else [])
+    canvas.name_axes(figure, "Predicted class", "True class")
+    caption = "Confusion matrices: % of each true class's test samples, pooled over subjects, sessions and seeds."
+    yield Drawing("confusion", caption + omitted, figure)
+
+
+def embeddings(results: Results, sweep: Sweep, study: Study, configs: list[str]) -> Iterator[Drawing]:
+    labels = _first(study, configs, 2 * _ABREAST)
+    samples = _rows(results, study, labels, "embeddings", ["label", "embedding"])
+    # Two models' features are not in one space.
+    trials = samples.groupby(["task", "config"])["trial_id"]
+    samples = samples[samples["trial_id"] == trials.transform("min")]
+    samples = samples[samples.groupby(["task", "config"])["label"].transform("size") > 3]
+    if samples.empty:
+        return
+    figure, cells, omitted = _tasks_by_configs(sweep, study, samples, configs, _MOST_MAPS)
+    classes = list(dict.fromkeys(name for task in sweep.outline.tasks for name in task.classes))
+    groups = samples.groupby(["task", "config"])
+    entries: dict[str, Artist] = {}
+    for cell, axes in cells.items():
+        own = groups.get_group(cell)
+        points = _tsne(np.stack(own["embedding"].tolist()))
+        for index, name in enumerate(classes):
+            if (members := (own["label"] == name).to_numpy()).any():
+                look = {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+                (entries[name],) = axes.plot(*points[members].T, linestyle="", ms=3, mew=0, alpha=0.8, **look)
+        axes.set(xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color=canvas.GREY)
+    subjects = dict.fromkeys(groups.get_group(cell)["subject"].iloc[0] for cell in cells)
+    canvas.legend(figure, entries, "True class")
+    caption = (
+        f"t-SNE of the features that the classifier saw, for test samples of one trial (subject {listed(subjects)})."
+        " Windows of one clip tend to cluster whatever their class: this is an illustration, not evidence."
+    )
+    yield Drawing("tsne", caption + omitted, figure)
+
+
+def _tsne(features: np.ndarray) -> np.ndarray:
+    features = np.nan_to_num(features)
+    if not np.ptp(features, axis=0).any():  # a collapsed model
+        return np.zeros((len(features), 2))
+    start = "pca" if features.shape[1] > 1 else "random"
+    tsne = TSNE(perplexity=min(30, (len(features) - 1) / 3), max_iter=500, init=start, random_state=0)
+    with threadpool_limits(1):  # on so few points, threads mostly wait for each other
+        return tsne.fit_transform(features)
+
+
+def _first(study: Study, labels: list[str], most: int) -> list[str]:
+    """As many labels as fit, in their order, and the base config among them."""
+    kept = set(sorted(labels, key=lambda label: label not in study.base_labels)[:most])
+    return [label for label in labels if label in kept]
+
+
+def _rows(results: Results, study: Study, labels: list[str], kind: Kind, columns: list[str]) -> pd.DataFrame:
+    """The stored rows of these configs' scored trials."""
+    trials = study.trials[study.trials["config"].isin(labels) & (study.trials["status"] == "ok")]
+    rows = results.table(kind, columns, trials["trial_id"]).to_pandas()
+    return rows.merge(trials[["trial_id", "task", "config", "subject"]], on="trial_id")
+
+
+def _tasks_by_configs(
+    sweep: Sweep, study: Study, rows: pd.DataFrame, configs: list[str], most: int
+) -> tuple[Figure, dict[tuple[str, str], Any], str]:
+    """An axes for each (task, config) that has rows and fits, and a sentence on those that do not."""
+    present = set(rows[["task", "config"]].drop_duplicates().itertuples(index=False, name=None))
+    labels = [label for label in configs if any(label == config for _, config in present)]
+    tasks = [task for task in sweep.tasks if any(task == name for name, _ in present)][: most // len(labels)]
+    cells = [(task, label) for task in tasks for label in labels]
+    n_columns = min(len(labels) if len(labels) > 1 else len(cells), _ABREAST)
+    figure, table = canvas.grid(-(-len(cells) // n_columns), n_columns, (2.1, 2.1))
+    panels = dict(zip(cells, table.flat, strict=False))
+    for axes in table.flat:
+        axes.set_visible(False)
+    panels = {cell: axes for cell, axes in panels.items() if cell in present}
+    for (task, label), axes in panels.items():
+        axes.set(visible=True, title=f"{canvas.label(task, 26)}\n{canvas.label(study.short(label), 26)}")
+    return figure, panels, _omitted(tasks, sweep.tasks, "task") + _omitted(labels, configs, "config")
+
+
+def _omitted(shown: Sequence[str], known: Sequence[str], noun: str) -> str:
+    return f" Shown: {len(shown)} of {counted(len(known), noun)}." if len(shown) < len(known) else ""

@@ -1,0 +1,95 @@
+"""Figures of a search. They show validation scores only."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.inspection import permutation_importance
+
+from cate_sweep.report.figures import canvas
+from cate_sweep.report.figures.canvas import COLOURS, Drawing
+from cate_sweep.report.sweep import Study
+
+_FEWEST_CONFIGS = 8  # for a forest to learn anything
+
+
+def importance(study: Study) -> Iterator[Drawing]:
+    fits = {
+        task: parameter_importance(_positions(study).loc[scores.index], scores)
+        for task, scores in _validation(study).items()
+        if len(scores) >= _FEWEST_CONFIGS
+    }
+    if not fits:
+        return
+    titles = [f"{task} (R² {fit:.2f})" for task, (_, fit) in fits.items()]
+    figure, panels = canvas.panels(titles, 0.5 + 0.3 * len(study.parameters), sharex=True, sharey=True)
+    order = pd.DataFrame([shares for shares, _ in fits.values()]).mean().sort_values().index
+    for axes, (shares, _) in zip(panels, fits.values(), strict=True):
+        axes.bar_label(axes.barh(range(len(order)), 100 * shares[order], color=COLOURS[0]), fmt="%.0f", padding=2)
+    panels[0].set_yticks(range(len(order)), [canvas.label(name) for name in order])
+    panels[0].set_xlim(0, 110)
+    canvas.name_axes(figure, "Importance for validation accuracy (%)")
+    caption = (
+        "Parameter importance: a random forest predicts validation accuracy from the searched values, and a bar is"
+        " a parameter's share of the error that shuffling adds. R² is the forest's fit to configs that it did not"
+        " see: near or below 0, the bars are noise."
+    )
+    yield Drawing("importance", caption, figure)
+
+
+def parameter_importance(values: pd.DataFrame, scores: pd.Series) -> tuple[pd.Series, float]:
+    """Each column's share of the permutation importance, and the forest's out-of-bag R²."""
+    ranks = values.rank(method="dense").fillna(0).to_numpy()  # so that a logarithmic range counts like a linear one
+    forest = RandomForestRegressor(64, min_samples_leaf=2, oob_score=True, random_state=0).fit(ranks, scores)
+    losses = permutation_importance(forest, ranks, scores, random_state=0).importances_mean.clip(min=0)
+    return pd.Series(losses / (losses.sum() or 1), values.columns), forest.oob_score_
+
+
+def validation_scores(study: Study) -> Iterator[Drawing]:
+    assert study.search is not None
+    if not (tasks := _validation(study)):
+        return
+    positions, chosen = _positions(study), study.search[study.search["chosen"]]
+    figure, panels = canvas.panels(study.parameters, sharey=True)
+    entries = {}
+    for axes, parameter in zip(panels, study.parameters, strict=True):
+        for index, (task, scores) in enumerate(tasks.items()):
+            x, colour = positions[parameter][scores.index], COLOURS[index % len(COLOURS)]
+            entries[task] = axes.scatter(x, 100 * scores, s=12, color=colour, alpha=0.6, linewidths=0)
+            rings = scores.index.isin(chosen["config"][chosen["task"] == task])
+            axes.scatter(x[rings], 100 * scores[rings], s=60, facecolors="none", edgecolors=colour)
+        values = study.values(parameter)
+        if study.is_numeric(parameter):
+            canvas.number_axis(axes, values)
+        else:
+            canvas.name_ticks(axes, range(len(values)), values)
+            axes.set_xlim(-0.5, len(values) - 0.5)
+    canvas.legend(figure, dict(entries))
+    canvas.name_axes(figure, y="Validation accuracy (%)")
+    caption = "Validation accuracy against each searched parameter: a point per config, and a ring around those chosen."
+    if (study.search.groupby(["task", "config"])["subject"].nunique() < study.search["subject"].nunique()).any():
+        caption += " Where a config was tried for some subjects only, its score is adjusted for how hard they are."
+    yield Drawing("validation", caption, figure)
+
+
+def _validation(study: Study) -> dict[str, pd.Series]:
+    """By task, each config's validation accuracy. Subjects may each have a search, so their levels are evened."""
+    assert study.search is not None
+    tasks = {}
+    for task, trials in study.search.dropna(subset="validation_accuracy").groupby("task", sort=False):
+        scores = trials.groupby(["config", "subject"])["validation_accuracy"].mean().unstack()
+        tasks[task] = (scores - scores.mean()).mean(axis=1) + scores.mean().mean()
+    return tasks
+
+
+def _positions(study: Study) -> pd.DataFrame:
+    """A row of numbers for each config. A choice among names becomes its index."""
+    columns = {}
+    for name in study.parameters:
+        known = None if study.is_numeric(name) else study.values(name)
+        columns[name] = [
+            np.nan if name not in values else values[name] if known is None else known.index(values[name])
+            for values in study.configs.values()
+        ]
+    return pd.DataFrame(columns, list(study.configs))

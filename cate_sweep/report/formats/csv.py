@@ -1,0 +1,12 @@
+"""CSV, for other programs."""
+
+import pandas as pd
+
+
+def render(frame: pd.DataFrame) -> str:
+    # A spreadsheet would run a name such as =1+1, unless an apostrophe comes first.
+    names = {
+        column: frame[column].astype("string").str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
+        for column in ("study", "config", "task", "chosen")
+    }
+    return frame.assign(**names).to_csv(index=False, lineterminator="\n")

@@ -1,0 +1,14 @@
+"""HTML, for the report and for notebooks."""
+
+
+def render(template: str, **values: object) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # `summarize` starts faster without it
+
+    environment = Environment(
+        loader=PackageLoader("cate_sweep.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(values)

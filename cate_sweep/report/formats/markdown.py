@@ -1,0 +1,44 @@
+"""GitHub's Markdown."""
+
+import re
+from collections.abc import Iterator
+
+from cate_sweep.report.document import Document, Row, Table
+from cate_sweep.report.wording import printable
+
+# An underscore inside a word is plain text already.
+_SPECIAL = re.compile(r"[\\`*\[\]<|&~$#]|(?<![^\W_])_|_(?![^\W_])|^[>+-]")
+
+
+def render(document: Document) -> str:
+    blocks = [f"# {_escape(document.title)}"]
+    for section in document.sections:
+        blocks += [f"## {_escape(section.title)}", *("\n".join(_table(table)) for table in section.tables)]
+        blocks.append(_notes(section.notes))
+    if document.notes:
+        blocks += ["## In every study", _notes(document.notes)]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _escape(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", printable(text))
+
+
+def _notes(notes: list[str]) -> str:
+    return "\n".join(f"- {_escape(note)}" for note in notes)
+
+
+def _table(table: Table) -> Iterator[str]:
+    n, n_columns = table.n_labels, len(table.header)
+    yield _escape(table.caption) + "\n"
+    yield _line([_escape(name) for name in table.header])
+    yield _line([":--"] * n + ["--:"] * (n_columns - n))
+    for group in table.groups:
+        if group.title:
+            yield _line([f"**{_escape(group.title.strip())}**"] + [""] * (n_columns - 1))
+        for row in group.rows:
+            yield _line([*map(_escape, row[:n]), *row[n:]])
+
+
+def _line(cells: Row) -> str:
+    return f"| {' | '.join(cells)} |"

@@ -1,0 +1,32 @@
+"""The report: one HTML file that needs no other, and its figures as files."""
+
+from pathlib import Path
+
+from cate_sweep.errors import InputError
+from cate_sweep.files import atomic
+from cate_sweep.report.formats import html
+from cate_sweep.report.paragraph import methods_paragraph
+from cate_sweep.report.summary import summarize
+from cate_sweep.store import Results
+
+
+def write_report(results: Results) -> Path:
+    """Writes `report.html` and `report-figures/` into the sweep's folder, and returns the former."""
+    from cate_sweep.report.figures import draw_all  # Matplotlib is slow to import, and `summarize` has no use for it
+
+    summary = summarize(results)
+    path = results.folder / "report.html"
+    try:
+        figures = draw_all(results, summary, results.folder / "report-figures")
+        page = html.render(
+            "report.html",
+            document=summary.document,
+            figures=figures,
+            simulated=summary.sweep.simulated,
+            methods=methods_paragraph(results, summary.sweep),
+        )
+        with atomic(path) as draft:
+            draft.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write the report into {results.folder}: {error.strerror}.") from error
+    return path

@@ -1,0 +1,112 @@
+"""A paragraph of methods, made from what the trials recorded."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from cate_sweep.report import wording
+from cate_sweep.report.statistics import EXACT_UP_TO, N_PATTERNS
+from cate_sweep.report.sweep import Sweep
+from cate_sweep.report.wording import counted, listed
+from cate_sweep.store import Results
+
+_PROTOCOLS = {
+    "cross-corpus": "Each model was trained and tested on one subject of the target corpus; methods that pre-train did"
+    " so on the source corpus, without its labels.",
+    "leave-one-subject-out": "Each subject in turn was held out for testing, and the model was trained on the others.",
+    "cross-session": "Each model was trained on some sessions of one subject and tested on others.",
+}
+_SPLITS = {
+    "last": "the last third of each class's clips (rounded up) was the test set",
+    "first": "training used the first clips, and the remaining ones were the test set",
+}
+_SCALINGS = {"zscore": "z-scored", "minmax": "min-max scaled", "none": "left unscaled"}
+_FITS = {"train": "the training data only", "recording": "each whole recording, which includes the test data"}
+_SAMPLERS = {"random": "a random search", "tpe": "a search with a tree-structured Parzen estimator"}
+
+
+def methods_paragraph(results: Results, sweep: Sweep) -> str:
+    trials = results.trials()
+    if trials.empty:
+        return "No trial has finished yet."
+    sentences = [*_design(trials, sweep), *_preparation(trials), *_selection(trials, sweep), *_analysis(trials, sweep)]
+    return " ".join(sentences)
+
+
+def _values(trials: pd.DataFrame, column: str) -> list[Any]:
+    return sorted(trials[column].dropna().unique()) if column in trials else []
+
+
+def _say(trials: pd.DataFrame, column: str, sentence: str, phrases: Mapping[str, str] | None = None) -> Iterator[str]:
+    """The sentence, around the column's values. Nothing if no trial has one."""
+    if values := [(phrases or {}).get(value, str(value)) for value in _values(trials, column)]:
+        text = sentence.format(" or, depending on the trial, ".join(values))
+        yield text[0].upper() + text[1:]
+
+
+def _design(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
+    if sweep.simulated:
+        yield "The data were simulated, and the scores say nothing about real EEG."
+    subjects = trials.groupby("task")["subject"].nunique()
+    tasks = [
+        f"{task.name} ({counted(subjects[task.name], 'subject')}; {', '.join(task.classes)})"
+        for task in sweep.outline.tasks
+        if task.name in subjects
+    ]
+    methods, protocol = listed(_values(trials, "method"), most=None), sweep.outline.protocol
+    yield f"We evaluated {methods} under the {protocol} protocol on {listed(tasks, most=None)}."
+    if protocol in _PROTOCOLS:
+        yield _PROTOCOLS[protocol]
+    repeats = [f"{name} {listed(values)}" for name in ("session", "seed") if (values := _values(trials, name))]
+    planned = pd.concat(each.trials if each.search is None else each.search for each in sweep.studies)["trial_id"]
+    ok, diverged = ((trials["status"] == status).sum() for status in ("ok", "diverged"))
+    yield (
+        f"Of {counted(planned.nunique(), 'planned trial')} ({'; '.join(repeats)}), {ok:,} gave scores"
+        + (f" and {diverged:,} diverged and were left out." if diverged else ".")
+    )
+
+
+def _preparation(trials: pd.DataFrame) -> Iterator[str]:
+    yield from _say(trials, "split", "{}.", _SPLITS)
+    if cut := trials["cut_in_recording"].eq(True).sum():
+        yield f"In {counted(cut, 'trial')}, one clip was cut in time and gave both training and test windows."
+    yield from _say(trials, "sample", "A sample was one {}.")
+    yield from _say(trials, "scaling", "Features were {}.", _SCALINGS)
+    if "scaling" in trials:
+        yield from _say(trials[trials["scaling"] != "none"], "scaling_fit", "The scaling was fitted on {}.", _FITS)
+    yield from _say(trials, "target_access", "Of the target, training saw {}.", wording.TARGET_ACCESS)
+
+
+def _selection(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
+    if shares := [f"{100 * share:g}%" for share in _values(trials, "validation") if share]:
+        units = " or ".join(_values(trials, "validation_split")) or "clips"
+        where = "In some trials, about" if trials["validation"].eq(0).any() else "About"
+        yield f"{where} {' or '.join(shares)} of the training {units} were held out for validation."
+    yield from _say(trials, "epoch_selection", "Scores are those of {}.", wording.EPOCH_SELECTION)
+    for study in sweep.outline.studies:
+        if study.sampler != "grid":
+            yield (
+                f"In the study {study.name}, {_SAMPLERS.get(study.sampler, study.sampler)} proposed"
+                f" {counted(len(study.configs), 'config')}, and only those chosen on validation accuracy are reported."
+            )
+
+
+def _analysis(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
+    yield (
+        "Seeds and sessions were averaged within each subject; we report the mean, the standard deviation (n − 1) and"
+        " a 95% t interval over subjects."
+    )
+    if not sweep.base.empty and any(study.base_labels != study.labels for study in sweep.studies):
+        exact = trials.groupby("task")["subject"].nunique().max() <= EXACT_UP_TO
+        patterns = "exact" if exact else f"{N_PATTERNS:,} sign patterns beyond {EXACT_UP_TO} subjects"
+        yield (
+            f"Each config was compared with the base config by a two-sided paired permutation test ({patterns}),"
+            " with Holm's correction over the configs and tasks of its study."
+        )
+    yield from _say(trials, "device", "Models were trained on {}.")
+    yield from _say(trials, "compute_dtype", "Matrix products were in {}.")
+    versions = {f"{name} {number}" for text in _values(trials, "versions") for name, number in json.loads(text).items()}
+    if versions:
+        yield f"Software: {listed(sorted(versions), most=None)}."
