@@ -85,19 +85,24 @@ def without_copies(parts: Sequence[Corpus]) -> list[Corpus]:
 
 
 def join(name: str, parts: Sequence[Corpus]) -> Corpus:
-    """Each part is of one subject and session. Those of the same session follow each other in the order given."""
-    parts = sorted(parts, key=lambda part: (natural(_place(part)[0]), _place(part)[1]))
+    """Combines parts from different files, which must fit together."""
     _refuse_mixtures(parts)
     notes = [note for part in parts for note in part.notes]
     channels, bands = _shared(parts, "channels", notes), _shared(parts, "bands", notes)
     parts = [_narrow(part, channels, bands) for part in parts]
     _refuse_repeats(parts)
+    return replace(combine(name, parts), notes=tuple(dict.fromkeys(notes)))
+
+
+def combine(name: str, parts: Sequence[Corpus]) -> Corpus:
+    """Each part is of one subject and session. Those of the same session follow each other in the order given."""
+    parts = sorted(parts, key=lambda part: (natural(_place(part)[0]), _place(part)[1]))
     last_clip: Counter[tuple[str, int]] = Counter()
     for index, part in enumerate(parts):
         parts[index] = replace(part, clip=part.clip + last_clip[_place(part)])
         last_clip[_place(part)] = parts[index].clip[-1]
     rows: dict[str, Any] = {field: np.concatenate([getattr(part, field) for part in parts]) for field in ROW_FIELDS}
-    return replace(parts[0], name=name, notes=tuple(dict.fromkeys(notes)), **rows)
+    return replace(parts[0], name=name, **rows)
 
 
 def _place(part: Corpus) -> tuple[str, int]:

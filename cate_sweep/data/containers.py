@@ -3,6 +3,7 @@
 import io
 import pickle
 import struct
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -58,10 +59,15 @@ def pickled_arrays(path: Path, member: str) -> dict[int, np.ndarray]:
     def refusal(what: str) -> InputError:
         return InputError(f"{path}: its pickle holds {what}, but only arrays are loaded. Use the file as downloaded.")
 
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_PICKLE_BYTES:
+    with zipfile.ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_PICKLE_BYTES:
             raise InputError(f"{path}: unpacks to over {MAX_PICKLE_BYTES >> 20} MB. Use the file as downloaded.")
-        arrays = ArraysOnly(io.BytesIO(archive[member].tobytes())).load()
+        content = io.BytesIO(archive.read(f"{member}.npy"))
+    try:
+        payload = np.load(content, allow_pickle=False).tobytes()
+    except ValueError as error:
+        raise refusal("Python objects") from error
+    arrays = ArraysOnly(io.BytesIO(payload)).load()
     if not isinstance(arrays, dict):
         raise refusal(f"a {type(arrays).__name__}")
     for key, array in arrays.items():

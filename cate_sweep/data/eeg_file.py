@@ -1,10 +1,14 @@
 """Opens a recording in any format that MNE reads."""
 
+import glob
+import os
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cate_sweep.data.cache import cached
 from cate_sweep.data.disk import damaged
 from cate_sweep.errors import InputError
 
@@ -53,8 +57,16 @@ def events_in(raw: Any) -> list[tuple[int, str]]:
 
 
 def companions(path: Path) -> list[Path]:
-    """Files that may hold a part of this recording, as the .eeg and .vmrk beside a .vhdr do."""
+    """Other files that hold a part of this recording, as the .eeg and .vmrk beside a .vhdr do."""
     if path.suffix.lower() in _SELF_CONTAINED:
         return []
-    beside = path.rglob("*") if path.is_dir() else path.parent.iterdir()
-    return sorted(filter(Path.is_file, beside))
+    files = sorted(path.rglob("*")) if path.is_dir() else map(Path, cached(_named_by, path))
+    return [file for file in files if file.is_file()]
+
+
+def _named_by(path: Path) -> list[str]:
+    files = [*open_raw(path).filenames, *path.parent.glob(f"{glob.escape(path.stem)}.*")]
+    if path.suffix.lower() in (".vhdr", ".ahdr"):
+        markers = re.findall(rb"(?im)^MarkerFile\s*=(.*)", path.read_bytes())
+        files += [path.parent / os.fsdecode(name.strip()) for name in markers]
+    return sorted({str(Path(file).absolute()) for file in files if file})

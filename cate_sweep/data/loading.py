@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from cate_sweep.data.assemble import join
+from pydantic import ValidationError
+
+from cate_sweep.data.assemble import assign, join
 from cate_sweep.data.bci import download
 from cate_sweep.data.bci.facts import COMPETITIONS
 from cate_sweep.data.corpus import Corpus, Signal
+from cate_sweep.data.own import features, recordings
 from cate_sweep.data.seed import mat, npz
 from cate_sweep.data.seed.facts import RELEASES, SEED_V
 from cate_sweep.errors import InputError, suggest
@@ -26,8 +29,30 @@ def load(
     signal: Signal = "features",
 ) -> Corpus:
     """The user's `own` dataset, or else the built-in one of that name from anywhere under `root`."""
-    parts = _built_in(name, root, sessions, signal)
-    return _told(join(name, parts))
+    if own and own.features:
+        return _told(features.read(name, own.features, sessions, signal))
+    if own and own.recordings:
+        return _told(join(name, recordings.read(name, own.recordings, own, sessions, signal)))
+    return _told(join(name, _built_in(name, root, sessions, signal)))
+
+
+def read_unlabelled(
+    path: Path | str,
+    *,
+    signal: Signal,
+    window_seconds: float | None,
+    events: Sequence[str] | None = None,
+    clip: tuple[float, float] | None = None,
+) -> Corpus:
+    """One new recording or feature table, read as training data is. Events only place the clips."""
+    path = Path(path)
+    if path.suffix.lower() in features.SUFFIXES:
+        return _told(features.read(str(path), path, None, signal, labelled=False))
+    try:
+        dataset = Dataset(recordings=path, window=window_seconds, events=tuple(events) if events else None, clip=clip)
+    except ValidationError as error:
+        raise InputError(f"{path}: {error.errors()[0]['msg'].removeprefix('Value error, ')}.") from error
+    return _told(assign(recordings.read_one(path, dataset, signal), subject="1", label=""))
 
 
 def _built_in(name: str, root: Path | None, sessions: Sequence[int] | None, signal: Signal) -> list[Corpus]:

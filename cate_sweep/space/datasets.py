@@ -27,4 +27,6 @@ class Dataset(BaseModel):
             raise ValueError("'events' and 'clip' go together, as in events: [left, right], clip: [0, 4]")
         if self.clip and self.clip[0] >= self.clip[1]:
             raise ValueError("'clip' is [start, end] in seconds from the event, and must end after it starts")
+        if self.clip and self.window and self.window > self.clip[1] - self.clip[0] + 1e-9:
+            raise ValueError("'window' must not be longer than 'clip'")
         return self

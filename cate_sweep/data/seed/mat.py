@@ -105,9 +105,10 @@ def _seed_iv_session(file: Surveyed) -> int:
     by_windows = next((n for n, windows in enumerate(SEED_IV.windows, 1) if windows == file.windows), None)
     evident, folder = by_windows or SEED_IV.session_on(*_subject_and_date(file)), _folder_session(file)
     if evident and folder and evident != folder:
+        clue = "clip lengths" if by_windows else "date"
         raise InputError(
-            f"{file.path}: lies in the folder of session {folder}, but by its {'clip lengths' if by_windows else 'date'}"
-            f" it is session {evident}, which has other labels. Move it to the folder {evident}."
+            f"{file.path}: lies in the folder of session {folder}, but by its {clue} it is session {evident}, "
+            f"which has other labels. Move it to the folder {evident}."
         )
     if session := evident or folder:
         return session

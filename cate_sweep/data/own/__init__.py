@@ -1,0 +1,1 @@
+"""Users' own recordings and feature tables."""
