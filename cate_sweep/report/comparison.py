@@ -32,6 +32,11 @@ class Comparison:
     def tasks(self) -> list[str]:
         return list(self.cells.index.unique("task"))
 
+    @property
+    def paired(self) -> bool:
+        """Whether any config has a difference from the base config."""
+        return bool(self.cells["delta"][~self.cells["base"]].notna().any())
+
 
 def compare(sweep: Sweep, study: Study, metric: str) -> Comparison:
     counts = _counts(study.trials, metric)
@@ -46,7 +51,7 @@ def compare(sweep: Sweep, study: Study, metric: str) -> Comparison:
     p = sign_flip_p(differences.to_numpy(dtype=float))
     p[counts["base"].to_numpy(dtype=bool)] = float("nan")
 
-    tuning = {task: worth for task, rows in scores.groupby("task") if (worth := _tuning(rows.droplevel("task")))}
+    tuning = {task: worth for task in tasks.unique() if (worth := _tuning(scores.loc[task]))}
     chance = {task.name: _chance(metric, len(task.classes)) for task in sweep.outline.tasks}
     gains = study.trials.assign(gain=study.trials["accuracy_best_test_epoch"] - study.trials["accuracy"])
     cells = (

@@ -23,7 +23,7 @@ def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -
         *_few(list(_shared_trials(study))),
         *_few(list(_idle_caps(study))),
         *_cuts(study),
-        *_kinds(study, "target_access", "Of the target, training saw", wording.TARGET_ACCESS),
+        *_kinds(study, "target_access", "Of the target, the method saw", wording.TARGET_ACCESS),
         *_kinds(study, "epoch_selection", "Scores are those of", wording.EPOCH_SELECTION),
     ]
 

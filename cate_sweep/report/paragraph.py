@@ -20,7 +20,7 @@ _PROTOCOLS = {
 }
 _SPLITS = {
     "last": "the last third of each class's clips (rounded up) was the test set",
-    "first": "training used the first clips, and the remaining ones were the test set",
+    "first": "the last clips in time, about a third of all and whatever their class, were the test set",
 }
 _SCALINGS = {"zscore": "z-scored", "minmax": "min-max scaled", "none": "left unscaled"}
 _FITS = {"train": "the training data only", "recording": "each whole recording, which includes the test data"}
@@ -76,7 +76,7 @@ def _preparation(trials: pd.DataFrame) -> Iterator[str]:
     yield from _say(trials, "scaling", "Features were {}.", _SCALINGS)
     if "scaling" in trials:
         yield from _say(trials[trials["scaling"] != "none"], "scaling_fit", "The scaling was fitted on {}.", _FITS)
-    yield from _say(trials, "target_access", "Of the target, training saw {}.", wording.TARGET_ACCESS)
+    yield from _say(trials, "target_access", "Of the target, the method saw {}.", wording.TARGET_ACCESS)
 
 
 def _selection(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:

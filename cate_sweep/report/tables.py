@@ -18,7 +18,7 @@ Column = tuple[Comparison, str]  # one metric on one task
 def study_tables(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -> list[Table]:
     tables = [*_overviews(sweep, study, comparisons), *(_details(study, each) for each in comparisons)]
     if study.search is not None:
-        tables.append(_choices(study))
+        tables.append(_choices(sweep, study))
     tables += [_optimism(study, each) for each in comparisons]
     return [_self_contained(table, sweep) for table in tables if any(table.rows())]
 
@@ -78,39 +78,40 @@ def _published(sweep: Sweep, study: Study, columns: list[Column]) -> Iterator[Gr
 
 
 def _details(study: Study, comparison: Comparison) -> Table:
-    has_base = bool(comparison.cells["delta"][~comparison.cells["base"]].notna().any())
+    paired = comparison.paired
 
     def row(cell: Any) -> Row:
         n, against = str(cell.n_subjects), []
-        if has_base:
+        if paired:
             against = ["", ""] if cell.base else [percent(cell.delta, "+"), wording.p_value(cell.p_holm)]
             n += f" ({cell.n_paired})" if cell.n_paired != cell.n_subjects else ""
         trials = f"{cell.n_ok}/{cell.n_diverged}/{cell.n_planned}"
         return [study.short(cell.Index), n, _score(cell), wording.interval(cell.ci_low, cell.ci_high), *against, trials]
 
     caption = f"{metric_name(comparison.metric)} (%) over n subjects."
-    if has_base:
-        caption += (
-            " Delta: the paired difference from the base config (pairs in brackets, where fewer than n)."
-            " p: paired permutation test, Holm-corrected within the study."
-        )
-    header = [study.heading, "n", "mean ± sd", "95% CI", *(["delta", "p"] if has_base else []), "trials"]
+    if paired:
+        caption += " Delta: paired difference from the base config. p: permutation test, Holm-corrected in the study."
+        if (comparison.cells["n_paired"] != comparison.cells["n_subjects"]).any():
+            caption += " In brackets after n: the subjects that the base config has too, which the test uses."
+    header = [study.heading, "n", "mean ± sd", "95% CI", *(["delta", "p"] if paired else []), "trials"]
     groups = [Group(task, list(map(row, comparison.cells.loc[task].itertuples()))) for task in comparison.tasks]
     return Table(f"{caption} Trials: ok/diverged/planned.", header, groups)
 
 
-def _choices(study: Study) -> Table:
+def _choices(sweep: Sweep, study: Study) -> Table:
     assert study.search is not None
     groups = []
-    for task, trials in study.search[study.search["chosen"]].groupby("task", sort=False):
-        rows = []
+    for task in sweep.tasks:
+        trials, rows = study.search[study.search["chosen"] & (study.search["task"] == task)], []
         for label, own in trials.groupby("config", sort=False):
             scores = own.groupby("subject", sort=False)["validation_accuracy"].mean()
-            subjects = "all" if len(own) == len(trials) else ", ".join(scores.index)
+            subjects = f"subject{'s' * (len(scores) > 1)} {', '.join(scores.index)}"
+            if len(scores) == study.trials["subject"][study.trials["task"] == task].nunique():
+                subjects = "all subjects"
             rows.append([label, subjects, percent(scores.mean())])
         groups.append(Group(task, rows))
     caption = "What the search chose, on validation accuracy (%). Being the best of many, that score is optimistic."
-    return Table(caption, ["values", "subjects", "validation"], groups, n_labels=2)
+    return Table(caption, ["values", "chosen for", "validation"], groups, n_labels=2).without_blanks()
 
 
 def _optimism(study: Study, comparison: Comparison) -> Table:

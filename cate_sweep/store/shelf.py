@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 
 from cate_sweep.store.format import SCHEMAS, Damaged, Kind, file_of, reader
 
+_FEW_ROWS = 10_000  # threads only slow down reading a small part
+
 
 def parts(folder: Path) -> list[Path]:
     """The finished parts in a folder, newest first."""
@@ -43,7 +45,7 @@ def scan(paths: Sequence[Path], wanted: set[str], columns: Sequence[str] | None 
         found: set[str] = set()
         with reading(path), reader(path) as file:
             for group in range(file.num_row_groups):
-                table = file.read_row_group(group, columns)
+                table = file.read_row_group(group, columns, use_threads=file.metadata.num_rows > _FEW_ROWS)
                 present = pc.unique(table["trial_id"]).to_pylist()
                 keep = missing.intersection(present)
                 found |= keep

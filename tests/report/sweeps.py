@@ -60,7 +60,8 @@ class MadeUp:
         with Store(folder) as store:
             store.write_plan(plan)
             if len(self.trials):
-                store.add({kind: typed(kind, frame) for kind, frame in {"trials": self.trials, **self.details}.items()})
+                frames = {"trials": self.trials, **self.details}
+                store.add({kind: typed(kind, frame) for kind, frame in frames.items() if len(frame)})
             if merge:
                 store.merge(plan)
         return Results(folder)

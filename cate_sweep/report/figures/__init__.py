@@ -43,7 +43,7 @@ def _draw(results: Results, summary: Summary, study: Study, featured: bool) -> I
         yield from scores.curves(study, comparison)
         yield from scores.heat_maps(study, comparison)
     yield from models.learning_curves(results, study)
-    if featured:
+    if featured or study.search is not None:
         labels = study.labels if _has_variants(study) else study.base_labels or study.labels[:1]
         yield from models.confusions(results, summary.sweep, study, labels)
         yield from models.embeddings(results, summary.sweep, study, labels)

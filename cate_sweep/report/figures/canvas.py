@@ -29,6 +29,8 @@ _STYLE = {
     "axes.titley": 1.0,  # finding a title's place takes much of the drawing time
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.08,
     "legend.frameon": False,
     "lines.markersize": 4,
     "svg.fonttype": "none",  # text stays text
@@ -83,8 +85,9 @@ def panels(titles: Sequence[str], height: float = 2.1, **options: Any) -> tuple[
 
 
 def legend(figure: Figure, entries: dict[str, Artist], title: str = "") -> None:
-    names = [label(name, 26) for name in entries]
-    figure.legend(list(entries.values()), names, title=label(title, 26), loc="outside right center")
+    names = [label(name) for name in entries]
+    figure.set_figheight(max(figure.get_figheight(), 0.7 + 0.2 * sum(len(name.splitlines()) for name in names)))
+    figure.legend(list(entries.values()), names, title=label(title), loc="outside right center")
 
 
 def name_axes(figure: Figure, x: str = "", y: str = "") -> None:
@@ -106,7 +109,7 @@ def shades(axes: Axes, values: Any, **options: Any) -> Any:
     """A matrix of percentages as shaded cells, with their numbers where those fit."""
     n_rows, n_columns = values.shape
     mesh: Any = axes.pcolormesh(range(n_columns + 1), range(n_rows + 1), values, cmap="Blues", **options)
-    axes.set_ylim(n_rows, 0)
+    axes.set(ylim=(n_rows, 0), facecolor="#c8c8c8")  # an empty cell must not look like a low one
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     if n_columns <= 7 and n_rows <= 12:

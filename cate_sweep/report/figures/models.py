@@ -133,15 +133,14 @@ def _tasks_by_configs(
     tasks = [task for task in sweep.tasks if any(task == name for name, _ in present)][: most // len(labels)]
     cells = [(task, label) for task in tasks for label in labels]
     n_columns = min(len(labels) if len(labels) > 1 else len(cells), _ABREAST)
-    figure, table = canvas.grid(-(-len(cells) // n_columns), n_columns, (2.1, 2.1))
-    panels = dict(zip(cells, table.flat, strict=False))
+    figure, table = canvas.grid(-(-len(cells) // n_columns), n_columns, (2.1, 2.25))
     for axes in table.flat:
         axes.set_visible(False)
-    panels = {cell: axes for cell, axes in panels.items() if cell in present}
+    panels = {cell: axes for cell, axes in zip(cells, table.flat, strict=False) if cell in present}
     for (task, label), axes in panels.items():
         axes.set(visible=True, title=f"{canvas.label(task, 26)}\n{canvas.label(study.short(label), 26)}")
     return figure, panels, _omitted(tasks, sweep.tasks, "task") + _omitted(labels, configs, "config")
 
 
 def _omitted(shown: Sequence[str], known: Sequence[str], noun: str) -> str:
-    return f" Shown: {len(shown)} of {counted(len(known), noun)}." if len(shown) < len(known) else ""
+    return f" Only {len(shown)} of the {counted(len(known), noun)} fit." if len(shown) < len(known) else ""

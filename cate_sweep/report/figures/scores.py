@@ -22,8 +22,7 @@ _MOST_MAPS = 3
 
 def effects(study: Study, comparison: Comparison) -> Iterator[Drawing]:
     """Each config's difference from the base config, or its score where there is no difference to show."""
-    cells = comparison.cells
-    paired = bool(cells["delta"][~cells["base"]].notna().any())
+    cells, paired = comparison.cells, comparison.paired
     labels = [label for label in study.labels if not (paired and label in study.base_labels)]
     if len(labels) > _MOST_ROWS:
         return
@@ -47,7 +46,10 @@ def effects(study: Study, comparison: Comparison) -> Iterator[Drawing]:
     panels[0].set_ylim(len(labels) - 0.5, -0.5)
     what = "Accuracy minus the base config's (points)" if paired else "Accuracy (%)"
     canvas.name_axes(figure, what, study.heading if study.heading != "config" else "")
-    key = f"Orange: Holm-corrected p < {ALPHA}. The intervals are not corrected." if paired else "Dashed: chance."
+    key = "Dashed: chance."
+    if paired:
+        which = "Orange:" if (cells["p_holm"] < ALPHA).any() else "No difference has"
+        key = f"{which} p < {ALPHA} after Holm's correction. The intervals are not corrected."
     yield Drawing("effects", f"{what}: mean, 95% interval and a grey point per subject. {key}{_gaps(cells)}", figure)
 
 
@@ -102,6 +104,7 @@ def heat_maps(study: Study, comparison: Comparison) -> Iterator[Drawing]:
             f"Mean accuracy by {down} and {across}{f', at {rest}' if rest else ''}. The shades span only the range"
             " of these means, so a strong contrast need not be a real difference."
         )
+        caption += " Grey: no score." if np.isnan(values).any() else ""
         yield Drawing(f"heat-map-{index}", caption + _gaps(comparison.cells), figure)
 
 

@@ -93,7 +93,7 @@ def _float(caption: str, table: Table, widths: list[int], groups: list[Group]) -
     wraps = [any(len(row[column]) > widths[column] for row in table.rows()) for column in range(n)]
     labels = "".join(f"p{{{_EM * width:g}em}}" if wrap else "l" for wrap, width in zip(wraps, widths, strict=False))
     yield "\\begin{table}[htbp]\n\\centering\\footnotesize\\setlength{\\tabcolsep}{4pt}"
-    yield f"\\caption{{{_escape(caption)}}}"
+    yield f"\\caption{{{_escape(caption)}}}\\smallskip"
     yield f"\\begin{{tabular}}{{{labels}{'r' * (len(widths) - n)}}}\n\\toprule"
     yield _line([_escape(name) for name in table.header])
     for group in groups:
