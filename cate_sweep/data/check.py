@@ -8,8 +8,9 @@ import numpy as np
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.data.disk import NotFound
-from cate_sweep.data.loading import BUILT_IN, load
+from cate_sweep.data.loading import BUILT_IN, NOTES_TOLD, load
 from cate_sweep.errors import InputError
+from cate_sweep.space import load_space
 from cate_sweep.space.datasets import Dataset
 
 
@@ -45,8 +46,6 @@ def _in_folder(folder: Path) -> Iterator[tuple[str, Dataset | None]]:
 
 
 def _in_space(path: Path) -> Iterator[tuple[str, Dataset | None]]:
-    from cate_sweep.space import load_space
-
     space = load_space(path)
     return ((name, space.datasets.get(name)) for name in dict.fromkeys([*space.dataset_names, *space.datasets]))
 
@@ -69,6 +68,7 @@ def _describe(corpus: Corpus) -> dict[str, str]:
         "channels": f"{len(corpus.channels)}: {_some(list(corpus.channels), 64)}",
         "bands": _some(list(corpus.bands), 20),
         "values": f"{corpus.x.min():.4g} to {corpus.x.max():.4g}, mean {corpus.x.mean(dtype=float):.4g}",
+        "more notes": "\n".join(corpus.notes[NOTES_TOLD:]),
     }
     return {name: fact for name, fact in facts.items() if fact}
 

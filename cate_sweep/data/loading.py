@@ -4,8 +4,7 @@ import logging
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
 
 from cate_sweep.data.assemble import assign, join
 from cate_sweep.data.bci import download
@@ -15,16 +14,19 @@ from cate_sweep.data.own import features, recordings
 from cate_sweep.data.seed import mat, npz
 from cate_sweep.data.seed.facts import RELEASES, SEED_V
 from cate_sweep.errors import InputError, suggest
-from cate_sweep.space.datasets import Dataset
+
+if TYPE_CHECKING:
+    from cate_sweep.space.datasets import Dataset
 
 BUILT_IN = (*RELEASES, *COMPETITIONS)
+NOTES_TOLD = 10
 
 
 def load(
     name: str,
     *,
     root: Path | None,
-    own: Dataset | None = None,
+    own: "Dataset | None" = None,
     sessions: Sequence[int] | None = None,
     signal: Signal = "features",
 ) -> Corpus:
@@ -45,6 +47,10 @@ def read_unlabelled(
     clip: tuple[float, float] | None = None,
 ) -> Corpus:
     """One new recording or feature table, read as training data is. Events only place the clips."""
+    from pydantic import ValidationError
+
+    from cate_sweep.space.datasets import Dataset
+
     path = Path(path)
     if path.suffix.lower() in features.SUFFIXES:
         return _told(features.read(str(path), path, None, signal, labelled=False))
@@ -71,8 +77,10 @@ def _built_in(name: str, root: Path | None, sessions: Sequence[int] | None, sign
 
 
 def _told(corpus: Corpus) -> Corpus:
-    for note in corpus.notes:
+    for note in corpus.notes[:NOTES_TOLD]:
         _tell_once(note)
+    if len(corpus.notes) > NOTES_TOLD:
+        _tell_once(f"{corpus.name}: {len(corpus.notes) - NOTES_TOLD} more notes, which `data check` lists.")
     return corpus
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -132,19 +133,19 @@ def _values(
         rows.append((number, table.cells(number, cells, roles)))
         _refuse_excess(table.path, len(rows) * len(columns))
         if numbers is None:
-            values.append(_parse(table, number, [cells[index] for index in columns], marks))
+            values.append(_parse(table, number, columns, [cells[index] for index in columns], marks))
     if not rows:
         raise InputError(f"{table.path}: has no rows below its header. Add one for each window.")
     x = np.array(values) if numbers is None else numbers[np.ix_([number - 1 for number, _ in rows], columns)]
     if len(faults := np.argwhere(~(np.abs(x) <= _LARGEST))):
         row, column = faults[0]
-        cause = f"'{table.header[columns[column]]}' is empty, or not a finite number. Mend it, or remove the row."
+        cause = f"'{table.header[columns[column]]}' is empty, NaN or infinite. Mend it, or remove the row."
         raise table.fault(rows[row][0], cause)
     return rows, x.astype(np.float32)
 
 
-def _parse(table: Table, number: int, cells: list[str], marks: dict[str, int]) -> np.ndarray:
-    """NaN for what is no number. `marks` keeps the first row in which each decimal mark was seen."""
+def _parse(table: Table, number: int, columns: list[int], cells: list[str], marks: dict[str, int]) -> np.ndarray:
+    """`marks` keeps the first row in which each decimal mark was seen."""
     text = "\0".join(cells)
     for mark in (mark for mark in ".," if mark in text):
         marks.setdefault(mark, number)
@@ -154,19 +155,22 @@ def _parse(table: Table, number: int, cells: list[str], marks: dict[str, int]) -
             f"numbers have both points (row {marks['.']}) and commas (row {marks[',']}), so 1,234 could mean two "
             "things. Use one decimal mark, and no thousands separator.",
         )
-    if "," in text:
-        cells = [cell.replace(",", ".") for cell in cells]
-    try:
-        return np.array(cells, dtype=float)
-    except ValueError:
-        return np.array([_number(cell) for cell in cells])
+    with suppress(ValueError):
+        return np.array(_plain(text).split("\0"), dtype=float).reshape(len(cells))
+    column, cell = next((column, cell) for column, cell in zip(columns, cells, strict=True) if not _is_number(cell))
+    found = f"{cell[:40]!r}, not a number" if cell.strip() else "empty"
+    raise table.fault(number, f"'{table.header[column]}' is {found}. Mend it, or remove the row.")
 
 
-def _number(cell: str) -> float:
-    try:
-        return float(cell.replace("−", "-"))
-    except ValueError:
-        return np.nan
+def _is_number(cell: str) -> bool:
+    with suppress(ValueError):
+        float(_plain(cell))
+        return True
+    return False
+
+
+def _plain(text: str) -> str:
+    return text.replace(",", ".").replace("−", "-")
 
 
 def _refuse_excess(path: Path, values: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from cate_sweep.data.own.channels import scalp_channels
 from cate_sweep.data.own.table import open_text
 from cate_sweep.data.signals import in_microvolts, windowed
 from cate_sweep.errors import InputError, suggest
-from cate_sweep.space.datasets import Dataset
+
+if TYPE_CHECKING:
+    from cate_sweep.space.datasets import Dataset
 
 MAX_RECORDINGS = 100_000
 
@@ -30,7 +32,7 @@ class _Listed:
     label: str
 
 
-def read(name: str, path: Path, dataset: Dataset, sessions: Sequence[int] | None, signal: Signal) -> list[Corpus]:
+def read(name: str, path: Path, dataset: "Dataset", sessions: Sequence[int] | None, signal: Signal) -> list[Corpus]:
     with reading(path):
         listed = _list(path)
     wanted = choose_sessions(name, sessions, (entry.session for entry in listed))
@@ -50,7 +52,7 @@ def read(name: str, path: Path, dataset: Dataset, sessions: Sequence[int] | None
     return parts
 
 
-def read_one(path: Path, dataset: Dataset, signal: Signal) -> Corpus:
+def read_one(path: Path, dataset: "Dataset", signal: Signal) -> Corpus:
     seconds = dataset.window or (dataset.clip[1] - dataset.clip[0] if dataset.clip else 1.0)
     return cached(_recording, path, signal, seconds, dataset.events, dataset.clip, also=companions(path))
 

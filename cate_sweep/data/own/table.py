@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
+from unicodedata import normalize
 
 from cate_sweep.errors import InputError
 
@@ -45,24 +46,26 @@ class Table:
         for name, cell in named.items():
             if not cell or cell in _MISSING:
                 raise self.fault(row, f"'{name}' is {cell or 'empty'}. Fill it in, or remove the row.")
-            if len(cell) > MAX_CELL or "\n" in cell:
-                raise self.fault(row, f"'{name}' has a line break or over {MAX_CELL} characters. Check its quotes.")
-        return named
+            if len(cell) > MAX_CELL or re.search(r"[\x00-\x1f\x7f]", cell):
+                cause = f"'{name}' has a line break, a control character or over {MAX_CELL} characters."
+                raise self.fault(row, f"{cause} Retype it, and check its quotes.")
+        # Accents can be spelled in two ways. A file's name must stay as the file system has it.
+        return {name: cell if name == "file" else normalize("NFC", cell) for name, cell in named.items()}
 
     def session(self, row: int, cell: str) -> int:
         if (number := whole_number(cell)) is None:
             raise self.fault(row, f"the session '{cell}' is not a whole number. Number the sessions 1, 2, 3...")
         return number
 
-    def refuse_lookalikes(self, column: str, first_rows: dict[str, int]) -> None:
+    def refuse_lookalikes(self, column: str, rows: dict[str, int]) -> None:
         """01 and 1, or Rest and rest, may be one thing or two. As two subjects, one person would be in both sets."""
         seen: dict[str, str] = {}
-        for name, row in first_rows.items():
-            plain = re.sub(r"(?<![\d.,])0+(?=\d)|[.,]0+$|\s", "", name.casefold())
+        for name, row in sorted(rows.items(), key=lambda item: item[1]):
+            plain = re.sub(r"(?<![\d.,])0+(?=\d)|[.,]0*$|\s", "", normalize("NFKC", name).casefold())
             if (other := seen.setdefault(plain, name)) != name:
                 raise self.fault(
                     row,
-                    f"the {column} '{name}' looks like '{other}' in row {first_rows[other]}. "
+                    f"the {column} '{name}' looks like '{other}' in row {rows[other]}. "
                     "Spell them the same if they are the same, or else clearly apart.",
                 )
 
