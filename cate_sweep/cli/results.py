@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 Folder = Annotated[
-    Path | None, typer.Argument(metavar="[RESULTS]", help="A sweep's folder.", show_default="the newest in results/")
+    Path | None, typer.Argument(metavar="RESULTS", help="A sweep's folder.", show_default="the newest in results/")
 ]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cate_sweep.report.statistics import describe, holm, picked_on_others, sign_flip_p
+from cate_sweep.report.statistics import TIE, describe, holm, picked_on_others, sign_flip_p
 from cate_sweep.report.sweep import Study, Sweep
 
 _CELL = ["task", "config"]
@@ -12,7 +12,7 @@ _CELL = ["task", "config"]
 
 @dataclass(frozen=True)
 class Tuning:
-    best: str  # the config with the highest mean test score
+    best: list[str]  # the configs with the highest mean test score
     best_score: float
     picked_score: float  # when each subject gets the config that is best on the others
     n_configs: int
@@ -104,7 +104,8 @@ def _tuning(scores: pd.DataFrame) -> Tuning | None:
     if min(complete.shape) < 2:
         return None
     means = complete.mean(axis=1)
-    return Tuning(means.idxmax(), means.max(), picked_on_others(complete.to_numpy()), len(complete))
+    best = list(means.index[means >= means.max() - TIE])
+    return Tuning(best, means.max(), picked_on_others(complete.to_numpy()), len(complete))
 
 
 def _chance(metric: str, n_classes: int) -> float:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from cate_sweep.errors import InputError
 from cate_sweep.files import atomic
 from cate_sweep.report.formats import html
 from cate_sweep.report.paragraph import methods_paragraph
@@ -16,17 +15,13 @@ def write_report(results: Results) -> Path:
 
     summary = summarize(results)
     path = results.folder / "report.html"
-    try:
-        figures = draw_all(results, summary, results.folder / "report-figures")
-        page = html.render(
-            "report.html",
-            document=summary.document,
-            figures=figures,
-            simulated=summary.sweep.simulated,
-            methods=methods_paragraph(results, summary.sweep),
-        )
-        with atomic(path) as draft:
-            draft.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write the report into {results.folder}: {error.strerror}.") from error
+    page = html.render(
+        "report.html",
+        document=summary.document,
+        figures=draw_all(results, summary, results.folder / "report-figures"),
+        simulated=summary.sweep.simulated,
+        methods=methods_paragraph(results, summary.sweep),
+    )
+    with atomic(path) as draft:
+        draft.write_text(page, encoding="utf-8")
     return path

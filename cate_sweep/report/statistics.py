@@ -9,7 +9,7 @@ from scipy.special import stdtrit  # scipy.stats alone would double the time tha
 ALPHA = 0.05
 EXACT_UP_TO = 16  # subjects; beyond that, sign patterns are sampled
 N_PATTERNS = 2 ** (EXACT_UP_TO - 1)
-_TIE = 1e-12  # scores are ratios of small counts, so ties are common, and rounding must not break them
+TIE = 1e-12  # scores are ratios of small counts, so ties are common, and rounding must not break them
 _BLOCK = 32  # tests at a time, so that their sums stay in the processor's cache
 
 
@@ -30,7 +30,7 @@ def sign_flip_p(differences: np.ndarray) -> np.ndarray:
         for block in np.split(rows, range(_BLOCK, len(rows), _BLOCK)):
             sums = differences[block][present[block]].reshape(-1, n) @ signs
             np.abs(sums, out=sums)
-            p[block] = [np.count_nonzero(row >= row[0] - _TIE) / len(row) for row in sums]
+            p[block] = [np.count_nonzero(row >= row[0] - TIE) / len(row) for row in sums]
     return p
 
 
@@ -61,5 +61,5 @@ def holm(p: np.ndarray) -> np.ndarray:
 def picked_on_others(scores: np.ndarray) -> float:
     """The mean score when each subject gets the row that is best on the others. Tied rows share the subject."""
     others = scores.sum(axis=1, keepdims=True) - scores
-    picked = others >= others.max(axis=0) - _TIE
+    picked = others >= others.max(axis=0) - TIE
     return float(np.average(scores, axis=0, weights=picked).mean())

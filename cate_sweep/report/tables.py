@@ -127,7 +127,8 @@ def _optimism(study: Study, comparison: Comparison) -> Table:
         )
         for task, row in rows.items():
             if worth := comparison.tuning.get(task):
-                row += [study.short(worth.best), percent(worth.best_score), percent(worth.picked_score)]
+                tied = f" ({len(worth.best)} tie)" if len(worth.best) > 1 else ""
+                row += [study.short(worth.best[0]) + tied, percent(worth.best_score), percent(worth.picked_score)]
             else:
                 row += [MISSING] * 3
     if len(gains):

@@ -84,7 +84,7 @@ def test_a_config_that_lacks_the_hard_subjects_does_not_win(tmp_path):
     sweep.trials = trials[(trials["variant"] != "no_nerm") | (trials["accuracy"] > 0.7)]
     summary = summarize(sweep.write(tmp_path))
     assert by_config(summary)["mean"].idxmax() == "variant=no_nerm"
-    assert summary.comparisons["components"][0].tuning["a->b"].best != "variant=no_nerm"
+    assert "variant=no_nerm" not in summary.comparisons["components"][0].tuning["a->b"].best
     assert "among those that have a score for every subject" in notes(summary)
 
 
@@ -95,6 +95,12 @@ def test_a_sweep_that_has_only_begun_has_its_rows_and_no_scores(tmp_path, format
     summary = summarize(sweep.write(tmp_path))
     assert list(summary.frame["n_planned"]) == [8] * 5 and summary.frame["mean"].isna().all()
     assert "no_wtrm" in summary.render(format).replace("\\", "") and "nan" not in summary.render(format).lower()
+
+
+def test_a_tie_for_the_best_config_is_said(tmp_path):
+    sweep = made_up()
+    sweep.trials.loc[sweep.trials["variant"].isin(["no_nerm", "no_wtrm"]), "accuracy"] = 1.0
+    assert "no_nerm (2 tie)" in summarize(sweep.write(tmp_path)).render()
 
 
 def test_parts_and_merged_files_give_one_summary(tmp_path):

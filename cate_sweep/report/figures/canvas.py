@@ -21,6 +21,7 @@ from cate_sweep.report.wording import SIMULATED, printable
 # Okabe and Ito's palette, which colour-blind readers can tell apart, and three of Paul Tol's.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", "#999933", "#332288")
 GREY = "#8a949e"
+MOST_NUMBERED = 6  # columns of shaded cells that have room for their numbers
 
 _STYLE = {
     "text.parse_math": False,  # a user's $ is a dollar
@@ -86,7 +87,9 @@ def panels(titles: Sequence[str], height: float = 2.1, **options: Any) -> tuple[
 
 def legend(figure: Figure, entries: dict[str, Artist], title: str = "") -> None:
     names = [label(name) for name in entries]
-    figure.set_figheight(max(figure.get_figheight(), 0.7 + 0.2 * sum(len(name.splitlines()) for name in names)))
+    lines = "\n".join(names).splitlines()
+    width, height = figure.get_size_inches()  # grown, so that the legend takes no room from the panels
+    figure.set_size_inches(width + 0.06 * max(map(len, lines), default=0), max(height, 0.7 + 0.2 * len(lines)))
     figure.legend(list(entries.values()), names, title=label(title), loc="outside right center")
 
 
@@ -102,6 +105,7 @@ def number_axis(axes: Axes, values: Sequence[float]) -> None:
     if min(values) > 0 and max(values) / min(values) >= 50:
         axes.set_xscale("log")
         axes.minorticks_off()
+        axes.locator_params("x", numticks=5)
         axes.xaxis.set_major_formatter("{x:g}")
 
 
@@ -112,7 +116,7 @@ def shades(axes: Axes, values: Any, **options: Any) -> Any:
     axes.set(ylim=(n_rows, 0), facecolor="#c8c8c8")  # an empty cell must not look like a low one
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    if n_columns <= 7 and n_rows <= 12:
+    if n_columns <= MOST_NUMBERED and n_rows <= 2 * MOST_NUMBERED:
         for row in range(n_rows):
             for column, value in enumerate(values[row]):
                 if value == value:  # not NaN

@@ -62,9 +62,10 @@ def confusions(results: Results, sweep: Sweep, study: Study, configs: list[str])
     for (task, label), axes in cells.items():
         names = classes[task]
         matrix = counts[task, label].unstack().reindex(index=names, columns=names).fillna(0)
-        canvas.shades(axes, 100 * matrix.div(matrix.sum(axis=1), axis=0).to_numpy(), vmin=0, vmax=100)
-        leftmost = axes.get_subplotspec().is_first_col()
-        canvas.name_cells(axes, names, names if leftmost else [])
+        mesh = canvas.shades(axes, 100 * matrix.div(matrix.sum(axis=1), axis=0).to_numpy(), vmin=0, vmax=100)
+        canvas.name_cells(axes, names, names)
+    if any(len(classes[task]) > canvas.MOST_NUMBERED for task, _ in cells):
+        figure.colorbar(mesh, ax=list(cells.values()), label="%")
     canvas.name_axes(figure, "Predicted class", "True class")
     caption = "Confusion matrices: % of each true class's test samples, pooled over subjects, sessions and seeds."
     yield Drawing("confusion", caption + omitted, figure)
@@ -133,7 +134,7 @@ def _tasks_by_configs(
     tasks = [task for task in sweep.tasks if any(task == name for name, _ in present)][: most // len(labels)]
     cells = [(task, label) for task in tasks for label in labels]
     n_columns = min(len(labels) if len(labels) > 1 else len(cells), _ABREAST)
-    figure, table = canvas.grid(-(-len(cells) // n_columns), n_columns, (2.1, 2.25))
+    figure, table = canvas.grid(-(-len(cells) // n_columns), n_columns, (2.3, 2.25))
     for axes in table.flat:
         axes.set_visible(False)
     panels = {cell: axes for cell, axes in zip(cells, table.flat, strict=False) if cell in present}

@@ -72,6 +72,7 @@ def curves(study: Study, comparison: Comparison) -> Iterator[Drawing]:
                 base = np.isin(labels, study.base_labels)
                 axes.scatter(x[base], mean[base], s=80, facecolors="none", edgecolors="black", zorder=3)
             canvas.number_axis(axes, values)
+        panels[0].set_ylim(*np.clip(panels[0].get_ylim(), -1, 101))  # few subjects give intervals beyond any accuracy
         if len(study.parameters) > 1:
             canvas.legend(figure, entries)
         canvas.name_axes(figure, parameter, "Accuracy (%)")
