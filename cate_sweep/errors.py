@@ -1,11 +1,20 @@
-"""The error that users are meant to read."""
+"""The errors that users are meant to read."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(Exception):
     """Bad input. The message names the file, the cause and the way on."""
+
+
+class Incomplete(Exception):
+    """A sweep that ended without a score for every trial. `results` holds those that it has."""
+
+    def __init__(self, message: str, results: Any) -> None:
+        super().__init__(message)
+        self.results = results
 
 
 def suggest(word: object, known: Iterable[object]) -> str:

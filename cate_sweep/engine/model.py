@@ -1,7 +1,9 @@
 """What the engine trains: ordinary PyTorch for one model, and the stage that says how."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -55,6 +57,17 @@ class Model(nn.Module):
         return self.get_buffer(f"knob_{name}")
 
 
+class Dropout(nn.Module):
+    """Dropout at the rate of the knob "dropout". Unlike `nn.Dropout`'s, it may differ within a pack."""
+
+    rate: Tensor
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return x
+        return x * torch.where(torch.rand_like(x) >= self.rate, 1 / (1 - self.rate), 0)
+
+
 def classification(logits: Tensor, y: Tensor) -> Figures:
     return {"loss": F.cross_entropy(logits, y), "train_accuracy": (logits.argmax(-1) == y).to(logits.dtype).mean()}
 
@@ -84,7 +97,22 @@ class Stage:
     def build(self, shape: Shape, seed: int) -> Model:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            model = self.model(shape, **self.settings)
-        for name, value in self.knobs.items():
-            model.register_buffer(f"knob_{name}", torch.tensor(float(value)), persistent=False)
+            return self.tune(self.model(shape, **self.settings))
+
+    def tune(self, model: Model) -> Model:
+        """Sets the model's knobs to this stage's."""
+        places: list[tuple[nn.Module, str, str]] = [(model, f"knob_{knob}", knob) for knob in self.knobs]
+        places += [(module, "rate", "dropout") for module in model.modules() if isinstance(module, Dropout)]
+        for module, name, knob in places:
+            module.register_buffer(name, torch.tensor(self.knobs[knob], dtype=torch.float64), persistent=False)
         return model
+
+    @cached_property
+    def network(self) -> tuple:
+        """What a step computes, whatever the values of its rates and knobs."""
+        settings = json.dumps(self.settings, sort_keys=True)
+        clips = self.clip_norm is not None
+        return self.model, settings, tuple(self.knobs), self.batch_size, self.by_domain, self.companion, clips
+
+    def batch_rows(self, shape: Shape) -> int:
+        return self.batch_size * (shape.n_domains if self.by_domain else 1)

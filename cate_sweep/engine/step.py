@@ -1,6 +1,6 @@
 """One training step and one prediction, as functions of tensors, for one model or a stack of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -28,6 +28,17 @@ class State(NamedTuple):
     step: Tensor
     n_steps: Tensor
 
+    def batch(self, x: Tensor, y: Tensor, other: Tensor | None = None) -> Batch:
+        return Batch(x, y, x if other is None else other, self.step, self.step / self.n_steps)
+
+
+def tensors_of(model: Model) -> tuple[Tensors, Tensors]:
+    """The weights to train, and all else."""
+    parameters = dict(model.named_parameters())
+    weights = {name: weight.detach() for name, weight in parameters.items() if weight.requires_grad}
+    frozen = {name: weight for name, weight in parameters.items() if name not in weights}
+    return weights, frozen | dict(model.named_buffers())
+
 
 class Steps:
     def __init__(self, model: Model, stacked: bool, mixed: bool) -> None:
@@ -35,17 +46,17 @@ class Steps:
         self._stacked = stacked
         self._precision = Mixed if mixed else nullcontext
 
-    def train(self, state: State, x: Tensor, y: Tensor, other: Tensor, pools: Pools) -> Figures:
-        """Updates the state in place, and returns the batch's figures."""
+    def train(self, state: State, samples: Sequence[Tensor], pools: Pools) -> Tensor:
+        """Updates the state in place, and returns the batch's figures along the last axis."""
         weights = {name: weight.detach().requires_grad_() for name, weight in state.weights.items()}
-        batch = Batch(x, y, other, state.step, state.step / state.n_steps)
+        batch = state.batch(*samples)
         with torch.enable_grad():
             figures = self.loss(weights | state.buffers, batch, Drawn(pools))
             # Models share no weight, so the sum's gradient is each one's own, even beside a NaN.
             gradients = torch.autograd.grad(figures["loss"].sum(), weights, materialize_grads=True)
         with torch.no_grad():
             self._each(_adam)(state, dict(gradients))
-        return {name: figure.detach() for name, figure in figures.items()}
+            return torch.stack([figure.to(state.step.dtype) for figure in figures.values()], -1)
 
     def loss(self, tensors: Tensors, batch: Batch, draws: Drawn) -> Figures:
         def one(tensors: Tensors, batch: Batch) -> Figures:
@@ -56,14 +67,14 @@ class Steps:
         self._set_training(True)
         return self._each(one)(tensors, batch)
 
-    def logits(self, tensors: Tensors, x: Tensor) -> Tensor:
+    def classes(self, tensors: Tensors, samples: Sequence[Tensor]) -> Tensor:
         def one(tensors: Tensors, x: Tensor) -> Tensor:
             with self._precision():
                 return self._call(tensors, lambda model: model(x))
 
         self._set_training(False)
         with torch.no_grad():
-            return self._each(one)(tensors, x)
+            return self._each(one)(tensors, samples[0]).argmax(-1)
 
     def outputs(self, tensors: Tensors, x: Tensor) -> tuple[Tensor, Tensor]:
         """Logits and features at full precision, as the plain model gives them."""

@@ -115,6 +115,11 @@ def finished_trials(folder: Path, archive_only: bool = False) -> set[str]:
     return _complete(shelf.parts(folder / "archive") if archive_only else shelf.sources(folder))
 
 
+def validation_scores(folder: Path, trials: set[str]) -> dict[str, float | None]:
+    table = shelf.gather(shelf.files(shelf.sources(folder), "trials"), "trials", trials, ["validation_accuracy"])
+    return dict(zip(table["trial_id"].to_pylist(), table["validation_accuracy"].to_pylist(), strict=True))
+
+
 def _complete(folders: Sequence[Path]) -> set[str]:
     ids = {kind: _ids(folders, kind) for kind in SCHEMAS}
     unscored = ids["trials"] - ids["predictions"]

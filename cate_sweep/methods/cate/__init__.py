@@ -1,0 +1,92 @@
+"""CATE (Sensors 2025, 25(18), 5718)."""
+
+from typing import Literal
+
+import pywt
+from pydantic import Field, field_validator
+
+from cate_sweep.engine.model import Stage
+from cate_sweep.errors import suggest
+from cate_sweep.methods.cate.networks import Classifier, Pretraining
+from cate_sweep.methods.method import BatchSize, Context, DropoutRate, Epochs, Method, Positive, Share, Weight, Width
+
+_BRANCHES = {"no_nerm": ("wtrm",), "no_wtrm": ("nerm",)}
+
+
+class Cate(Method):
+    """Dual-view pre-training on a source corpus, then fine-tuning of two fused encoders."""
+
+    variant: Literal["full", "no_nerm", "no_wtrm", "no_pretrain"] = "full"
+    d_model: Width = 256
+    d_hidden: Width = 128
+    dropout: DropoutRate = 0.1
+    weight_decay: Weight = 3e-4
+
+    pretrain_epochs: Epochs = 200
+    pretrain_batch_size: BatchSize = 256
+    pretrain_lr: Positive = 5e-4
+    noise_cap: Weight = 0.05
+    noise_gain: Weight = 0.1
+    wavelet: str = "haar"
+    mask_prob: Share = 0.05
+    detail_rule: Literal["keep", "literal"] = "keep"
+    align_weight: Weight = 1.0
+    style_weight: Weight = 1.0
+    gram: Literal["mean", "sum"] = "mean"
+
+    epochs: Epochs = 20
+    batch_size: BatchSize = 128
+    lr: Positive = 5e-4
+    fusion_ratio: Share = 0.5
+    clip_norm: Positive = 1.0
+    plateau_patience: int = Field(5, ge=0)
+    plateau_factor: float = Field(0.5, gt=0, le=1)
+
+    @field_validator("wavelet")
+    @classmethod
+    def _known_wavelet(cls, name: str) -> str:
+        if name not in (known := pywt.wavelist(kind="discrete")):
+            raise ValueError(f"'{name}' is no discrete wavelet. {suggest(name, known)}")
+        return name
+
+    def stages(self, context: Context) -> list[Stage]:
+        return [self._finetuning()] if self.variant == "no_pretrain" else [self._pretraining(), self._finetuning()]
+
+    def _pretraining(self) -> Stage:
+        nerm, wtrm = self.variant != "no_nerm", self.variant != "no_wtrm"
+        return Stage(
+            "pretrain",
+            Pretraining,
+            self.pretrain_epochs,
+            self.pretrain_batch_size,
+            settings={"d_model": self.d_model, "wavelet": self.wavelet},
+            data="source",
+            lr=self.pretrain_lr,
+            weight_decay=self.weight_decay,
+            knobs={  # a view that is off ignores its parameters, so that sweeping them retrains nothing
+                "noise_cap": self.noise_cap * nerm,
+                "noise_gain": self.noise_gain * nerm,
+                "wtrm": wtrm,
+                "mask_prob": self.mask_prob * wtrm,
+                "keep_unmasked": wtrm and self.detail_rule == "keep",
+                "align_weight": self.align_weight,
+                "style_weight": self.style_weight,
+                "gram_sum": self.gram == "sum",
+            },
+        )
+
+    def _finetuning(self) -> Stage:
+        branches = _BRANCHES.get(self.variant, ("nerm", "wtrm"))
+        return Stage(
+            "finetune",
+            Classifier,
+            self.epochs,
+            self.batch_size,
+            settings={"d_model": self.d_model, "d_hidden": self.d_hidden, "branches": branches},
+            lr=self.lr,
+            weight_decay=self.weight_decay,
+            clip_norm=self.clip_norm,
+            plateau_patience=self.plateau_patience,
+            plateau_factor=self.plateau_factor,
+            knobs={"dropout": self.dropout} | ({"fusion_ratio": self.fusion_ratio} if len(branches) > 1 else {}),
+        )

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Batch, Figures, Model, Shape
+from cate_sweep.engine.model import Batch, Dropout, Figures, Model, Shape
 from cate_sweep.methods.cate.views import WaveletView, noise_scale
 
 RESIDUAL_SCALE = 0.1  # α
@@ -24,9 +24,9 @@ class Extractor(nn.Sequential):
 class Head(nn.Sequential):
     """Eq. 28-30."""
 
-    def __init__(self, d_model: int, d_hidden: int, n_classes: int, dropout: float) -> None:
+    def __init__(self, d_model: int, d_hidden: int, n_classes: int) -> None:
         first, second = nn.Linear(d_model, d_hidden), nn.Linear(d_hidden, n_classes)
-        super().__init__(first, nn.LayerNorm(d_hidden), nn.GELU(), nn.Dropout(dropout), second)
+        super().__init__(first, nn.LayerNorm(d_hidden), nn.GELU(), Dropout(), second)
 
 
 class Pretraining(Model):
@@ -53,7 +53,7 @@ class Pretraining(Model):
             "align_loss": align,
             "style_loss": style,
             "noise_scale": scale,
-            "noise_cap_bound": (scale == self.knob("noise_cap")).to(scale.dtype),
+            "noise_cap_bound": (scale == self.knob("noise_cap")) & (scale > 0),
         }
 
 
@@ -85,14 +85,14 @@ class Residual(nn.Module):
         return self.norm(h + RESIDUAL_SCALE * self.block(h))
 
 
-def _feed_forward(d_model: int, dropout: float) -> nn.Module:
+def _feed_forward(d_model: int) -> nn.Module:
     """Eq. 24."""
     widen, narrow = nn.Linear(d_model, 4 * d_model, bias=False), nn.Linear(4 * d_model, d_model, bias=False)
-    return nn.Sequential(widen, nn.Dropout(dropout), nn.GELU(), narrow, nn.Dropout(dropout))
+    return nn.Sequential(widen, Dropout(), nn.GELU(), narrow, Dropout())
 
 
 class Classifier(Model):
-    def __init__(self, shape: Shape, d_model: int, d_hidden: int, dropout: float, branches: tuple[str, ...]) -> None:
+    def __init__(self, shape: Shape, d_model: int, d_hidden: int, branches: tuple[str, ...]) -> None:
         super().__init__()
 
         def encoder(*blocks: nn.Module) -> nn.Sequential:  # pooling over one token does nothing
@@ -100,9 +100,9 @@ class Classifier(Model):
             return nn.Sequential(Extractor(shape, d_model), *residuals, nn.LayerNorm(d_model))
 
         # Both are built, so that every variant starts from the same weights.
-        encoders = {"nerm": encoder(), "wtrm": encoder(_feed_forward(d_model, dropout))}  # Eq. 18-20 and 21-26
+        encoders = {"nerm": encoder(), "wtrm": encoder(_feed_forward(d_model))}  # Eq. 18-20 and 21-26
         self.encoders = nn.ModuleDict({name: encoders[name] for name in branches})
-        self.head = Head(d_model, d_hidden, shape.n_classes, dropout)
+        self.head = Head(d_model, d_hidden, shape.n_classes)
 
     def features(self, x: Tensor) -> Tensor:
         z = [encoder(x) for encoder in self.encoders.values()]

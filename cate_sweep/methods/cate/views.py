@@ -44,4 +44,6 @@ class WaveletView(nn.Module):
         approximation_gain = 1 + masked * PERTURBATION * torch.randn_like(approximation)
         detail_gain = 0.5 * suppressed + enhanced * (1 + PERTURBATION * torch.randn_like(detail))
         detail_gain = detail_gain + keep_unmasked * (1 - suppressed) * (1 - enhanced)
-        return (approximation * approximation_gain) @ self.from_approximation + (detail * detail_gain) @ self.from_detail
+        return (approximation * approximation_gain) @ self.from_approximation + (
+            detail * detail_gain
+        ) @ self.from_detail

@@ -1,0 +1,53 @@
+"""Commands that start a sweep."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cate_sweep
+
+DataOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where the built-in datasets lie. Also CATE_SWEEP_DATA.")
+]
+
+
+def run(
+    space: Annotated[Path, typer.Argument(help="The search space, a YAML file.")],
+    data: DataOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default results/<name>.")] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Run it small, on simulated data.")] = False,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change the file: params.lr=1e-3.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and train nothing.")] = False,
+    address: Annotated[str | None, typer.Option(help="A Ray cluster to join, such as auto.")] = None,
+    pack: Annotated[int | None, typer.Option(metavar="N", help="Trials in one Ray Tune trial.")] = None,
+) -> None:
+    """Train the trials of a search space. Running it again trains only what is missing."""
+    options = {"data": data, "out": out, "demo": demo, "overrides": overrides or (), "address": address}
+    if dry_run:
+        print(cate_sweep.dry_run(space, **options))
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        cate_sweep.run(space, **options, pack=pack)
+    except KeyboardInterrupt:
+        typer.echo("Stopped. Finished trials are kept; the same command goes on from here.", err=True)
+        raise typer.Exit(130) from None
+
+
+def methods(name: Annotated[str | None, typer.Argument(help="One method, or yours as file.py:Class.")] = None) -> None:
+    """List the methods and protocols, with their parameters and defaults."""
+    from cate_sweep.sweep.catalogue import catalogue
+
+    print(catalogue(name))
+
+
+def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
+    """Copy the example search spaces and cluster files into a folder."""
+    from cate_sweep.starter import copy_templates
+
+    for path, written in copy_templates(folder):
+        typer.echo(f"{'wrote' if written else 'kept your'} {path}", err=True)

@@ -1,0 +1,104 @@
+"""A dry run of a stage on a few made-up samples: can it be packed, and what will it cost?"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map
+
+from cate_sweep.engine.draws import Counted
+from cate_sweep.engine.model import Batch, Figures, Shape, Stage
+from cate_sweep.engine.precision import LAYERS
+from cate_sweep.engine.step import Steps, tensors_of
+
+_ROWS = 4  # of each domain
+
+# Words in PyTorch's error -> what to change.
+_ADVICE = {
+    "random": "Draw only with torch.rand, torch.randn, their _like forms and nn.Dropout: for a permutation use "
+    "torch.rand(n).argsort(), for a mask torch.rand_like(x) < p. Give attention and recurrent layers dropout=0.",
+    "data-dependent control flow": "Replace an 'if' on a tensor with torch.where.",
+    ".item()": "Keep values as tensors: drop .item(), float() and int(), and use torch.where for an 'if'.",
+    "dynamic shape": "Replace boolean indexing, nonzero and unique with a mask that multiplies, or torch.where.",
+    "setup_context": "Replace the autograd.Function: (1 + c) * x.detach() - c * x reverses a gradient.",
+    "require grad": "Do without an inner autograd.grad or backward: write that gradient out.",
+    "data pointer": "Stay in PyTorch: drop .numpy() and .tolist().",
+    "Batching rule not implemented": "Write this operation from simpler ones, such as a recurrent layer as a loop.",
+    "inplace arithmetic": "Replace the in-place operation with one that returns a new tensor.",
+}
+
+
+class Unfit(Exception):
+    """A model that the engine cannot train. The message says what to change."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one model's step."""
+
+    weights: int
+    calls: int  # of PyTorch, going forward
+    products: float  # multiplications in linear layers and convolutions, going forward
+    activations: float  # numbers that those calls return
+    figures: tuple[str, ...]
+
+    @property
+    def seconds(self) -> float:
+        """Roughly, uncompiled on one core. Only the sizes of packs and the choice to compile depend on it."""
+        return 2e-5 * self.calls + 2e-11 * self.products + 7e-10 * self.activations + 3e-9 * self.weights
+
+
+class _Meter(Counted):
+    def __init__(self) -> None:
+        super().__init__((torch.empty(0), torch.empty(0)))
+        self.calls = self.products = self.activations = 0
+
+    def __torch_function__(self, func: Callable, types: Any, args: Sequence = (), kwargs: dict | None = None) -> Any:
+        result = super().__torch_function__(func, types, args, kwargs)
+        if isinstance(result, Tensor):
+            self.calls += 1
+            self.activations += 0 if result._is_view() or result.ndim == 0 else result.numel()
+            if func in LAYERS and len(args) > 1:
+                self.products += result.numel() * math.prod(args[1].shape[1:])
+        return result
+
+
+def rehearse(stage: Stage, shape: Shape, predicts: bool) -> Cost:
+    model = stage.build(shape, seed=0).float()
+    weights, buffers = tensors_of(model)
+    if not weights:
+        raise Unfit(f"{stage.model.__name__} has no weights to train.")
+    steps = Steps(model, stacked=True, mixed=False)
+    rows = _ROWS * (shape.n_domains if stage.by_domain else 1)
+    x = torch.randn(1, rows, *shape.sample, generator=torch.Generator().manual_seed(0))
+    batch = Batch(x, torch.arange(rows)[None] % max(shape.n_classes, 1), x.flip(1), torch.zeros(1), torch.zeros(1))
+
+    def stacked() -> dict[str, Tensor]:
+        return tree_map(lambda tensor: tensor[None], weights | tree_map(torch.clone, buffers))
+
+    def loss(meter: _Meter) -> Figures:
+        with torch.no_grad():
+            return steps.loss(stacked(), batch, meter)
+
+    try:
+        figures, again = loss(meter := _Meter()), loss(_Meter())
+        scores = steps.outputs(stacked(), x)[0][0] if predicts else None
+    except RuntimeError as error:
+        if advice := next((advice for words, advice in _ADVICE.items() if words in str(error)), None):
+            raise Unfit(f"{stage.model.__name__} cannot be trained in a pack. {advice}") from error
+        raise
+    if "loss" not in figures or any(figure.shape != (1,) for figure in figures.values()):
+        raise Unfit(f"{stage.model.__name__}.loss must return one number, or a dict of them that holds 'loss'.")
+    if not torch.allclose(figures["loss"], again["loss"], equal_nan=True):
+        raise Unfit(
+            f"{stage.model.__name__} gave two losses for one batch. Draw with torch.rand, not NumPy or 'random', "
+            "and keep state in buffers, not in Python attributes."
+        )
+    if scores is not None and scores.shape != (rows, shape.n_classes):
+        raise Unfit(f"{stage.model.__name__}.head must give {shape.n_classes} scores a sample: use shape.n_classes.")
+    scale = stage.batch_rows(shape) / rows
+    n_weights = sum(weight.numel() for weight in weights.values())
+    return Cost(n_weights, meter.calls, scale * meter.products, scale * meter.activations, tuple(figures))

@@ -1,0 +1,53 @@
+"""Train and validate on other people; the tested subject touches neither."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from cate_sweep.data.corpus import Corpus
+from cate_sweep.errors import InputError
+from cate_sweep.protocols.clips import Division, hold_out
+from cate_sweep.protocols.protocol import Protocol, Request, classes_of, rows_by_subject, tested_subjects
+from cate_sweep.protocols.split import Split
+from cate_sweep.protocols.view import View
+
+
+class LeaveOneSubjectOut(Protocol):
+    pools_subjects = True
+
+    validation: float = Field(0.2, ge=0, le=0.5)
+    epoch_selection: Literal["last", "validation"] = "validation"
+    validation_split: Literal["subjects", "clips"] = "subjects"
+    sample: Literal["window", "clip"] = "window"
+    clip_windows: int = Field(250, ge=1, le=10_000)
+
+    def splits(self, request: Request) -> Iterator[Split]:
+        corpus = request.load(request.task.target, request.sessions)
+        classes = classes_of(request.task, corpus)
+        if self.sample == "clip" and not corpus.bands:
+            raise InputError("'sample: clip' joins DE windows, and this method reads raw EEG. Use 'sample: window'.")
+        length = self.clip_windows if self.sample == "clip" else None
+        view = View(corpus, corpus.channels, corpus.bands, self.scaling, length)
+        for sessions in [[session] for session in request.sessions] if request.sessions else [None]:
+            own = rows_by_subject(corpus, classes, sessions)
+            if len(own) < (least := 3 if self.validation and self.validation_split == "subjects" else 2):
+                raise InputError(
+                    f"leave-one-subject-out needs {least} subjects, and {corpus.name} has {len(own)}. "
+                    "Add subjects, or use another protocol."
+                )
+            order = list(own)
+            need = "these classes" + (f" in session {sessions[0]}" if sessions else "")
+            for subject in tested_subjects(request, corpus, order, need):
+                place = order.index(subject)
+                validating = self._divide(corpus, [own[other] for other in order[place + 1 :] + order[:place]])
+                yield self._split(view, classes, Division(validating.kept, own[subject]), validating)
+
+    def _divide(self, corpus: Corpus, others: list[np.ndarray]) -> Division:
+        """The subjects that follow the tested one validate, so each takes that part equally often."""
+        if self.validation and self.validation_split == "subjects":
+            count = min(max(1, round(len(others) * self.validation)), len(others) - 1)
+            return Division(np.sort(np.concatenate(others[count:])), np.sort(np.concatenate(others[:count])))
+        kept, held, _ = zip(*(hold_out(corpus, rows, self.validation) for rows in others), strict=True)
+        return Division(np.sort(np.concatenate(kept)), np.sort(np.concatenate(held)))

@@ -1,0 +1,57 @@
+"""Validating what users write, with errors that they can act on."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
+
+from cate_sweep.errors import InputError, suggest
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        validate_default=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        if isinstance(values, Mapping):
+            for key in values:
+                if key not in cls.model_fields:
+                    raise ValueError(f"unknown key '{key}'. {suggest(key, cls.model_fields)}")
+        return values
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_truth_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation in (int, float):
+            raise ValueError(f"should be a number, not {str(value).lower()}")
+        return value
+
+    @classmethod
+    def parse(cls, values: object, where: object) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(f"{where}: {_explain(error)}") from None
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    path = ".".join(str(key) for key in problem["loc"] if not str(key).startswith("<"))  # a union's tag
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if problem["type"] == "missing":
+        return f"'{path}' is missing. Add it."
+    if problem["type"] in ("model_type", "dict_type"):
+        message = "should be a mapping, such as {key: value}"
+    elif problem["type"] in ("list_type", "tuple_type"):
+        message = "should be a list, such as [a, b]"
+    if problem["type"] != "value_error" and not isinstance(problem["input"], dict | list):
+        message += f", not {problem['input']!r:.60}"
+    return f"{path}: " * bool(path) + message + "." * (message[-1] not in ".?")

@@ -1,0 +1,58 @@
+"""From a file, its demo block and the command line to one search space."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from cate_sweep.errors import InputError
+from cate_sweep.space import yaml_text
+from cate_sweep.space.space import Space
+
+MAX_BYTES = 2**20
+
+Overrides = Iterable[str] | Mapping[str, Any]
+
+
+def load_space(path: str | Path, demo: bool = False, overrides: Overrides = ()) -> Space:
+    """`overrides` are texts such as "params.lr=1e-3", or a mapping from such paths to values."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Name a search space; 'cate-sweep init' writes some to start from.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over 1 MB, too large for a search space. Name a YAML file.")
+    document = yaml_text.parse(path.read_bytes(), path)
+    if not isinstance(document, dict):
+        raise InputError(f"{path} is not a search space. It needs at least the keys 'name' and 'tasks'.")
+    shrunk = document.pop("demo", None) or {}
+    if not isinstance(shrunk, dict):
+        raise InputError(f"{path}: demo: should be a mapping, such as {{params: {{epochs: 2}}}}.")
+    if demo:
+        document = _merge(document, shrunk)
+    for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
+        document = _assign(document, key.split("."), value, key)
+    return Space.parse(document, path).anchored(path.resolve().parent)
+
+
+def _merge(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise InputError(f"--set {text}: expected KEY=VALUE, such as params.lr=1e-3.")
+    return key.strip(), yaml_text.parse(value, f"--set {key}")
+
+
+def _assign(node: Any, keys: list[str], value: Any, path: str) -> Any:
+    """A changed copy, since YAML aliases may share the original."""
+    if not keys:
+        return value
+    key, *rest = keys
+    if node is None or isinstance(node, dict):
+        return (node or {}) | {key: _assign((node or {}).get(key), rest, value, path)}
+    if isinstance(node, list) and key.isdecimal() and (index := int(key)) < len(node):
+        return [*node[:index], _assign(node[index], rest, value, path), *node[index + 1 :]]
+    raise InputError(f"--set {path}: there is no '{key}' to set there. Lists count from 0, as in tasks.0.classes.")

@@ -1,0 +1,137 @@
+"""The keys of a search space."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from cate_sweep.schema import Schema
+from cate_sweep.space.datasets import Dataset
+from cate_sweep.space.studies import Search, Study, as_list
+from cate_sweep.store.outline import Published
+
+
+def _distinct(values: list) -> list:
+    if not values:
+        raise ValueError("should not be empty")
+    if repeated := [value for value, count in Counter(values).items() if count > 1]:
+        raise ValueError(f"{repeated[0]!r} is given twice")
+    return values
+
+
+Names = Annotated[list[str], BeforeValidator(as_list), AfterValidator(_distinct)]
+Numbers = Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], BeforeValidator(as_list), AfterValidator(_distinct)]
+
+
+class Task(Schema):
+    name: str | None = None
+    source: str | None = None
+    target: str
+    classes: Names | None = None
+    train_sessions: Numbers | None = None
+    test_sessions: Numbers | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name or (f"{self.source}->{self.target}" if self.source else self.target)
+
+
+class Space(Schema):
+    name: str
+    protocol: Literal["cross-corpus", "leave-one-subject-out", "cross-session"] = "cross-corpus"
+    method: Names = Field(["cate"])
+    datasets: dict[str, Dataset] = Field({})
+    tasks: list[Task] = Field(min_length=1)
+    subjects: Names | None = None  # None is all
+    sessions: Numbers | None = None  # None is all; left out, it is the protocol's default
+    seeds: Numbers = Field([0])
+    params: dict[str, Any] = Field({})
+    studies: dict[str, Study] = Field({})
+    published: list[Published] = Field([])
+
+    data: Path | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    compute_dtype: Literal["auto", "bfloat16", "float32", "float64"] = "auto"
+    compile: bool | None = None  # None is auto
+    keep_models: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        values = {key: value for key, value in values.items() if value is not None}
+        if values.get("protocol", "cross-corpus") == "cross-corpus":
+            values.setdefault("sessions", [1])
+        if isinstance(params := values.get("params"), dict) and "method" in params:
+            values |= {"method": params["method"], "params": {key: params[key] for key in params if key != "method"}}
+        if isinstance(studies := values.get("studies"), dict):  # null drops one
+            values["studies"] = {name: study for name, study in studies.items() if study is not None}
+        return values
+
+    @field_validator("subjects", "sessions", "compile", mode="before")
+    @classmethod
+    def _left_open(cls, value: Any) -> Any:
+        return None if isinstance(value, str) and value.lower() in ("all", "auto") else value
+
+    @field_validator("name")
+    @classmethod
+    def _names_a_folder(cls, name: str) -> str:
+        if not name.strip(". ") or len(name) > 100 or set(name) & set("/\\") or not name.isprintable():
+            raise ValueError("it names the results' folder, so it must be short, with no slash")
+        return name
+
+    @field_validator("tasks")
+    @classmethod
+    def _distinct_tasks(cls, tasks: list[Task]) -> list[Task]:
+        """Tasks that would share a title are told apart by their classes and sessions."""
+        counts = Counter(task.title for task in tasks)
+        named = []
+        for task in tasks:
+            details = [
+                ",".join(map(str, part)) for part in (task.classes, task.train_sessions, task.test_sessions) if part
+            ]
+            clash = counts[task.title] > 1 and details and not task.name
+            named.append(task.model_copy(update={"name": f"{task.title} ({'; '.join(details)})"}) if clash else task)
+        _distinct([task.title for task in named])
+        return named
+
+    @property
+    def dataset_names(self) -> list[str]:
+        return list(dict.fromkeys(name for task in self.tasks for name in (task.source, task.target) if name))
+
+    def anchored(self, folder: Path) -> Self:
+        """With every path made absolute, from the folder of the file that gave it."""
+
+        def absolute(path: Path | None) -> Path | None:
+            return path and folder / path.expanduser()
+
+        def method(name: Any) -> Any:
+            file, colon, attribute = str(name).rpartition(":")
+            return f"{absolute(Path(file))}:{attribute}" if colon else name
+
+        def study(study: Study) -> Study:
+            if not isinstance(study, Search):
+                return {key: [*map(method, values)] if key == "method" else values for key, values in study.items()}
+            if (methods := study.ranges.get("method")) is None:
+                return study
+            methods = methods.model_copy(update={"choice": [*map(method, methods.corners)]})
+            return study.model_copy(update={"ranges": study.ranges | {"method": methods}})
+
+        def dataset(own: Dataset) -> Dataset:
+            return own.model_copy(update={"recordings": absolute(own.recordings), "features": absolute(own.features)})
+
+        changes = {
+            "data": absolute(self.data),
+            "method": [*map(method, self.method)],
+            "studies": {name: study(each) for name, each in self.studies.items()},
+            "datasets": {name: dataset(own) for name, own in self.datasets.items()},
+        }
+        return self.model_copy(update=changes)
+
+    def document(self) -> dict[str, Any]:
+        """As plain values that load as the same space."""
+        document = self.model_dump(mode="json", exclude_none=True)
+        document["method"] = self.method if len(self.method) > 1 else self.method[0]
+        return document | {"subjects": self.subjects or "all", "sessions": self.sessions or "all"}

@@ -1,0 +1,54 @@
+"""The two kinds of study: a grid of values, and a search over ranges."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from cate_sweep.schema import Schema
+
+
+def as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+Values = Annotated[list[Any], BeforeValidator(as_list), Field(min_length=1)]
+Grid = dict[str, Values]
+
+
+class Range(Schema):
+    uniform: tuple[float, float] | None = None
+    log: tuple[float, float] | None = None
+    integer: tuple[int, int] | None = None
+    choice: Values | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give one of uniform, log, integer and choice, as in {log: [1e-4, 1e-2]}")
+        if not self.choice and self.corners[0] >= self.corners[1]:
+            raise ValueError("a range is [low, high], with low below high")
+        if self.log and self.log[0] <= 0:
+            raise ValueError("a log range must start above 0")
+        return self
+
+    @property
+    def corners(self) -> list[Any]:
+        """Values that, if all valid, vouch for the range."""
+        return list(self.uniform or self.log or self.integer or self.choice or ())
+
+
+class Search(Schema):
+    search: Literal["random", "tpe"]
+    ranges: dict[str, Range] = Field(min_length=1)
+    budget: int = Field(ge=1, le=10_000)  # configs
+    per_round: int = Field(8, ge=1)  # configs asked for, trained and told together
+    halving: int | None = Field(None, ge=2)  # keep one in this many, and train those as many times longer
+    seed: int = Field(0, ge=0, lt=2**32)
+
+
+def _kind(study: Any) -> str:
+    is_search = isinstance(study, Search) or (isinstance(study, dict) and {"search", "ranges"} & study.keys())
+    return "<search>" if is_search else "<grid>"
+
+
+Study = Annotated[Annotated[Grid, Tag("<grid>")] | Annotated[Search, Tag("<search>")], Discriminator(_kind)]

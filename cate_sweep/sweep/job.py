@@ -1,0 +1,115 @@
+"""A worker's part: make a pack's data, train it, and score it."""
+
+import json
+import platform
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from cate_sweep.engine.pack import Arrays, Data, Member, Options, Outcome
+from cate_sweep.engine.training import Trainer
+from cate_sweep.sweep.metrics import scores
+from cate_sweep.sweep.trials import Training
+
+_LIBRARIES = "cate-sweep", "torch", "ray", "numpy", "scipy", "pywavelets", "mne", "pyarrow"
+_PROGRESS_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Job:
+    trainings: list[Training]
+    options: Options
+    threads: int
+    checkpoint_seconds: float = float("inf")
+    keep_weights: bool = True
+    embedded: frozenset[str] = frozenset()  # the trainings whose embeddings are wanted
+    inherited: dict[str, Arrays] = field(default_factory=dict)  # by the parent's id
+    checkpoints: dict[str, Arrays] = field(default_factory=dict)
+
+
+class Progress(NamedTuple):
+    share: float
+    checkpoints: list[Arrays] | None
+
+
+class Finished(NamedTuple):
+    history: Arrays
+    weights: Arrays | None
+    columns: dict[str, Any]  # of its trials' rows
+    probabilities: np.ndarray | None = None  # None unless it is a last stage that stayed finite
+    embeddings: np.ndarray | None = None
+
+
+def work(job: Job) -> Iterator[Progress | list[Finished]]:
+    """Yields progress now and then, and last each training's result."""
+    torch.set_num_threads(job.threads)
+    trainer = Trainer(_members(job), job.trainings[0].seed, job.options)
+    reported = saved = time.monotonic()
+    for share in trainer.run():
+        now = time.monotonic()
+        if share < 1 and now - saved >= job.checkpoint_seconds:
+            yield Progress(share, trainer.checkpoints())
+            reported = saved = time.monotonic()
+        elif share < 1 and now - reported >= _PROGRESS_SECONDS:
+            yield Progress(share, None)
+            reported = now
+    yield [_finish(job, *pair) for pair in zip(job.trainings, trainer.outcomes(), strict=True)]
+
+
+def _members(job: Job) -> list[Member]:
+    samples = cache(lambda part: part.samples())  # members share the arrays of a split or a source
+    return [
+        Member(
+            training.stage,
+            _data(training, samples),
+            job.inherited[training.parent.id] if training.parent else None,
+            job.checkpoints.get(training.id),
+        )
+        for training in job.trainings
+    ]
+
+
+def _data(training: Training, samples: Callable[[Any], Any]) -> Data:
+    stage, split = training.stage, training.split
+    x = samples(split.source) if stage.data == "source" else samples(split)[0]
+    y = split.labels(split.train) if training.labelled else np.zeros(len(x), np.int16)
+    other = stage.companion and (samples(split.source) if stage.companion == "source" else samples(split)[2])
+    if not training.is_last:
+        return Data(training.shape, x, y, training.domains, other)
+    _, validation, test = samples(split)
+    labelled = (validation, split.labels(split.validation)) if len(validation) else None
+    return Data(training.shape, x, y, training.domains, other, labelled, test, split.keep_best)
+
+
+def _finish(job: Job, training: Training, outcome: Outcome) -> Finished:
+    weights = outcome.weights if job.keep_weights else None
+    columns = _provenance(job.options.device) | {
+        "compiled": outcome.compiled,
+        "stack_size": len(job.trainings) if job.options.stacked else 1,
+    }
+    probabilities = outcome.probabilities
+    if probabilities is None or not (np.isfinite(probabilities).all() and np.isfinite(outcome.history["loss"]).all()):
+        return Finished(outcome.history, weights, columns)
+    probabilities = probabilities.astype(np.float32)
+    y = training.split.labels(training.split.test)
+    columns |= scores(y, probabilities) | {"reported_epoch": outcome.epoch}
+    by_epoch = np.mean(outcome.guesses == y, axis=1)
+    by_epoch[outcome.epoch - 1] = columns["accuracy"]  # which was taken at full precision
+    columns["accuracy_best_test_epoch"] = float(by_epoch.max())
+    if "validation_accuracy" in outcome.history:
+        columns["validation_accuracy"] = float(outcome.history["validation_accuracy"][outcome.epoch - 1])
+    embeddings = outcome.embeddings if training.id in job.embedded else None
+    return Finished(outcome.history, weights, columns, probabilities, embeddings)
+
+
+@cache
+def _provenance(device: str) -> dict[str, Any]:
+    name = torch.cuda.get_device_name() if device == "cuda" else torch.cpu.get_capabilities()["cpu_name"]
+    versions = {"python": platform.python_version()} | {library: version(library) for library in _LIBRARIES}
+    return {"device": f"{device} ({name})", "versions": json.dumps(versions)}

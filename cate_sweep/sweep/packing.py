@@ -1,0 +1,98 @@
+"""Which trainings go together, and on how much of a device."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+
+from cate_sweep.engine.pack import Options
+from cate_sweep.sweep.costs import Costs
+from cate_sweep.sweep.hardware import Capacity, Device
+from cate_sweep.sweep.plan import Plan
+from cate_sweep.sweep.trials import Training
+
+_PROCESS_BYTES = 2**29  # a worker with PyTorch loaded
+_CPU_PACK_BYTES = 2**29
+_MOST_THREADS = 8  # unless memory forces fewer packs: small products gain nothing from more
+_PACKS_PER_GPU = 4
+_MOST_MEMBERS = 256
+_SHORTEST, _LONGEST = 1.0, 20.0  # seconds a pack: Tune's overhead against the work that a crash loses
+_SHARING = 8  # a CPU pack of this many shares its draws well, however long it takes
+_CHECKPOINT_SECONDS, _CHECKPOINT_BYTES_PER_SECOND = 30, 2**21
+
+
+@dataclass(eq=False)
+class Pack:
+    trainings: list[Training]
+    options: Options
+    threads: int
+    gpus: float
+    checkpoint_seconds: float
+    attempts: int = 0
+
+
+class Packer:
+    def __init__(self, plan: Plan, costs: Costs, device: Device, capacity: Capacity, size: int | None) -> None:
+        self._plan, self._costs, self._device, self._capacity, self._size = plan, costs, device, capacity, size
+        self.slots = capacity.devices * (_PACKS_PER_GPU if device == "cuda" else capacity.cores)
+
+    def cut(self, trainings: Iterable[Training]) -> Iterator[Pack]:
+        groups = defaultdict(list)
+        for training in trainings:
+            groups[_likeness(training)].append(training)
+        seconds = {key: len(group) * self._costs.seconds(group[0]) for key, group in groups.items()}
+        fair = sum(seconds.values()) / (self._capacity.devices if self._device == "cuda" else self.slots)
+        for key, group in groups.items():
+            count = math.ceil(len(group) / (self._size or self._largest(group[0])))
+            if not self._size:  # more and smaller packs, where devices would idle
+                count = min(max(count, round(seconds[key] / max(fair, _SHORTEST))), len(group))
+            for place in range(count):
+                yield self.pack(group[place * len(group) // count : (place + 1) * len(group) // count])
+
+    def pack(self, trainings: list[Training]) -> Pack:
+        first, on_gpu = trainings[0], self._device == "cuda"
+        options = Options(
+            self._device, first.compute_dtype, stacked=on_gpu and len(trainings) > 1, compiled=self._compiles(first)
+        )
+        state = 12 * self._costs.of(first).weights * len(trainings)
+        interval = max(_CHECKPOINT_SECONDS, state / _CHECKPOINT_BYTES_PER_SECOND)
+        if on_gpu:
+            return Pack(trainings, options, 1, self._gpu_share(first), interval)
+        return Pack(trainings, options, self._threads(first), 0, interval)
+
+    def _largest(self, training: Training) -> int:
+        costs = self._costs
+        if self._device == "cuda":
+            fit = 0.6 * self._capacity.memory * self._gpu_share(training) / self._bytes(training)
+        else:
+            fit = min(_CPU_PACK_BYTES / costs.held_bytes(training), max(_SHARING, _LONGEST / costs.seconds(training)))
+        return max(1, min(int(fit), _MOST_MEMBERS))
+
+    def _bytes(self, training: Training) -> float:
+        return self._costs.held_bytes(training) + self._costs.step_bytes(training)
+
+    def _gpu_share(self, training: Training) -> float:
+        return 1 / _PACKS_PER_GPU if self._bytes(training) < 0.1 * self._capacity.memory / _PACKS_PER_GPU else 1
+
+    def _threads(self, training: Training) -> int:
+        """More than one only where the plan has too few such trainings for all cores, or memory holds too few."""
+        cores, memory = self._capacity.cores, self._capacity.memory
+        spare = self.slots // max(self._plan.stage_counts[training.stage.name], 1)
+        worthwhile = self._costs.seconds(training) > _LONGEST  # a worker of another size takes seconds to start
+        fit = memory // (_PROCESS_BYTES + _CPU_PACK_BYTES + self._bytes(training))
+        return min(cores, max(1, min(spare, _MOST_THREADS) * worthwhile, math.ceil(cores / max(fit, 1))))
+
+    def _compiles(self, training: Training) -> bool:
+        if self._plan.space.compile is not None:
+            return self._plan.space.compile
+        steps = self._plan.steps.get((training.stage.network, training.shape), 0)
+        return self._device == "cpu" and self._costs.repays_compiling(training, steps)
+
+
+def _likeness(training: Training) -> Hashable:
+    """All that the members of a pack must share."""
+    stage, split = training.stage, training.split
+    others = stage.companion and (len(split.source or ()), split.sizes[2])
+    tested = training.is_last and (split.sizes, split.keep_best)
+    schedule = stage.name, stage.epochs, training.seed, training.compute_dtype
+    return stage.network, training.shape, training.domains, others, tested, schedule

@@ -1,0 +1,56 @@
+"""Progress on standard error: a bar on a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from datetime import timedelta
+from typing import NamedTuple, Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+_LINE_SECONDS = 30
+
+
+class Tally(NamedTuple):
+    done: int
+    planned: int
+    failed: int
+    share: float  # of this run's work
+
+
+class Display:
+    def __init__(self) -> None:
+        self._console = Console(file=sys.stderr)  # the real one, also while Ray's output goes to its log
+        columns = BarColumn(24), TimeElapsedColumn(), TextColumn("{task.description}")
+        self._bar = Progress(
+            *columns,
+            console=self._console,
+            transient=True,
+            refresh_per_second=2,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("starting", total=1)
+        self._printed = time.monotonic()
+        self._first: tuple[float, float] | None = None  # time and share, once start-up is over
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._bar.live.stop()
+
+    def show(self, tally: Tally) -> None:
+        now = time.monotonic()
+        text = f"{tally.done:,}/{tally.planned:,} trials, {tally.failed:,} failed"
+        if self._first is None and tally.share:
+            self._first = now, tally.share
+        elif self._first and tally.share > self._first[1]:
+            left = (now - self._first[0]) * (1 - tally.share) / (tally.share - self._first[1])
+            text += f", about {timedelta(seconds=round(max(left, 0)))} left"
+        self._bar.update(self._task, completed=tally.share, description=text)
+        if self._bar.disable and now - self._printed >= _LINE_SECONDS:
+            self._printed = now
+            self._console.print(text, highlight=False)

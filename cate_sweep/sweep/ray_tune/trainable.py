@@ -1,0 +1,31 @@
+"""What Tune calls on a worker. PyTorch is imported only once a job arrives, so that workers start together."""
+
+import traceback
+from typing import Any
+
+from ray import tune
+
+from cate_sweep.sweep.ray_tune.shipping import receive
+
+NEWS = "news"
+
+
+def train_pack(config: dict[str, Any], mailbox: Any) -> None:
+    """Reports progress, and then the results or an error's text. The worker outlives an error."""
+    from cate_sweep.sweep.job import work
+
+    try:
+        for news in work(receive(mailbox, config["job"])):
+            tune.report({NEWS: _Sealed(news)})
+    except Exception:
+        tune.report({NEWS: _Sealed(traceback.format_exc())})
+
+
+class _Sealed:
+    """Keeps Tune from flattening and copying what is inside."""
+
+    def __init__(self, content: object) -> None:
+        self.content = content
+
+    def __deepcopy__(self, memo: dict) -> "_Sealed":
+        return self

@@ -1,0 +1,215 @@
+"""One run of a sweep, from its file to its results."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+
+from cate_sweep import data as corpora
+from cate_sweep.errors import Incomplete, InputError
+from cate_sweep.files import atomic
+from cate_sweep.space import Space, load_space, yaml_text
+from cate_sweep.space.loading import Overrides
+from cate_sweep.store import Results, Store
+from cate_sweep.store.format import file_of
+from cate_sweep.store.stages import Stages
+from cate_sweep.store.writer import finished_trials, validation_scores
+from cate_sweep.sweep.configs import label
+from cate_sweep.sweep.costs import Costs
+from cate_sweep.sweep.driver import Driver
+from cate_sweep.sweep.hardware import choose_device, choose_dtype
+from cate_sweep.sweep.packing import Packer
+from cate_sweep.sweep.plan import Plan
+from cate_sweep.sweep.progress import Display
+from cate_sweep.sweep.ray_tune import session
+from cate_sweep.sweep.trials import Trial
+
+log = logging.getLogger(__name__)
+
+PathLike = str | Path
+
+
+def run(
+    space: PathLike,
+    *,
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    demo: bool = False,
+    overrides: Overrides = (),
+    address: str | None = None,
+    pack: int | None = None,
+) -> Results:
+    """Trains the trials of a search space that `out` does not hold yet.
+
+    Raises `InputError` before anything is trained, and `Incomplete` if some trials could not run or all diverged.
+    """
+    if pack is not None and pack < 1:
+        raise InputError(f"A pack holds at least 1 trial, not {pack}.")
+    with _Sweep(space, data, out, demo, overrides, address) as sweep:
+        return sweep.run(pack)
+
+
+def dry_run(
+    space: PathLike,
+    *,
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    demo: bool = False,
+    overrides: Overrides = (),
+    address: str | None = None,
+) -> str:
+    """Checks all that `run` would, and says what it would train."""
+    with _Sweep(space, data, out, demo, overrides, address) as sweep:
+        return sweep.describe()
+
+
+class _Sweep(ExitStack):
+    def __init__(
+        self,
+        path: PathLike,
+        data: PathLike | None,
+        out: PathLike | None,
+        demo: bool,
+        overrides: Overrides,
+        address: str | None,
+    ) -> None:
+        super().__init__()
+        self._path, self._address, self._costs = Path(path), address, Costs()
+        self._space = _with_data(load_space(path, demo, overrides), data, demo)
+        self._folder = Path(out) if out else Path("results", self._space.name)
+
+    def run(self, pack: int | None) -> Results:
+        plan = self._plan()
+        if (self._folder / "sweep.yaml").exists() and not file_of(self._folder, "plan").exists():
+            raise InputError(f"{self._folder} has a sweep.yaml that this run would overwrite. Choose another --out.")
+        if not self._folder.exists():
+            self._missing(plan, {})  # so that a model that cannot run leaves no folder
+        with Store(self._folder) as store:
+            scores = self._scores(plan, store.finished())
+            missing = self._missing(plan, scores)
+            store.write_plan(plan.stored())
+            _write_space(plan, self._folder / "sweep.yaml")
+            try:
+                failures = self._train(plan, store, scores, pack) if missing else []
+            finally:
+                store.write_plan(stored := plan.stored())
+                store.merge(stored)
+            return _conclude(Results(self._folder), plan, len(missing), failures)
+
+    def describe(self) -> str:
+        plan = self._plan()
+        missing = self._missing(plan, self._scores(plan, finished_trials(self._folder)))
+        shared = [training for training in plan.trainings.values() if not training.is_last]
+        lines = [
+            f"{plan.space.name}: {len(plan.trials):,} trials and {len(shared):,} pre-trainings"
+            + " on simulated data" * plan.library.simulated
+            + "; searches will add more" * plan.is_searching,
+            f"{len(missing):,} to train into {self._folder}, on {self._device} in {plan.space.compute_dtype}",
+        ]
+        for task in plan.space.tasks:
+            splits = [trial.split for trial in plan.trials.values() if trial.task is task]
+            train, test = (_span({split.sizes[part] for split in splits}) for part in (0, 2))
+            subjects = len({split.subject for split in splits})
+            lines += [
+                f"  {task.title}: {len(splits):,} trials, {subjects} subjects, {train} training and {test} test samples"
+            ]
+        return "\n".join(lines)
+
+    def _plan(self) -> Plan:
+        if self._address:
+            self.enter_context(session.joined(self._address))
+        with _blaming(self._path):
+            self._device = choose_device(self._space, session.has_gpus() if self._address else None)
+            dtype = choose_dtype(self._space, self._device)
+            return Plan(self._space.model_copy(update={"compute_dtype": dtype}), dtype)
+
+    def _scores(self, plan: Plan, finished: set[str]) -> dict[str, float | None]:
+        """Of the finished trials. Searches are replayed as far as these take them."""
+        scores = validation_scores(self._folder, finished) if plan.is_searching else dict.fromkeys(finished)
+        plan.advance(scores)
+        if plan.space.keep_models:
+            stages = Stages(self._folder)
+            for trial in plan.trials.values():
+                if trial.last.id not in stages:
+                    scores.pop(trial.id, None)
+        return scores
+
+    def _missing(self, plan: Plan, scores: dict[str, float | None]) -> list[Trial]:
+        """The trials left to train, each rehearsed."""
+        missing = [trial for trial in plan.trials.values() if trial.id not in scores]
+        for trial in missing:
+            for training in trial.last.chain:
+                self._costs.of(training)
+        return missing
+
+    def _train(
+        self, plan: Plan, store: Store, scores: dict[str, float | None], size: int | None
+    ) -> list[tuple[Trial, str]]:
+        with ExitStack() as stack:
+            display = stack.enter_context(Display())
+            noise = stack.enter_context((self._folder / "ray.log").open("a", encoding="utf-8"))
+            stack.enter_context(redirect_stdout(noise))
+            stack.enter_context(redirect_stderr(noise))
+            if not self._address:
+                stack.enter_context(session.embedded())
+            from cate_sweep.sweep.ray_tune.tuner import tune_packs
+
+            packer = Packer(plan, self._costs, self._device, session.capacity(self._device), size)
+            driver = Driver(plan, store, scores, self._costs, packer, display)
+            tune_packs(driver, packer.slots)
+            return driver.failures
+
+
+def _with_data(space: Space, data: PathLike | None, demo: bool) -> Space:
+    if not demo:
+        root = data or space.data or os.environ.get("CATE_SWEEP_DATA")
+        return space.model_copy(update={"data": Path(root).expanduser().resolve() if root else None})
+    if data:
+        raise InputError("--demo runs on simulated data, and --data on yours. Give one of them.")
+    names = [name for name in space.dataset_names if name in corpora.BUILT_IN and name not in space.datasets]
+    changes = {"name": space.name.removesuffix("-demo") + "-demo", "compile": False}
+    return space.model_copy(update=changes | {"data": corpora.demo_root(names) if names else None})
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error.__cause__
+
+
+def _write_space(plan: Plan, path: Path) -> None:
+    space = plan.space.model_copy(update={"params": plan.configs.shared_params()})
+    with atomic(path) as draft:
+        draft.write_text(yaml_text.dump(space.document()), encoding="utf-8")
+
+
+def _span(values: set[int]) -> str:
+    return f"{min(values):,}" + f" to {max(values):,}" * (len(values) > 1)
+
+
+def _conclude(results: Results, plan: Plan, trained: int, failures: list[tuple[Trial, str]]) -> Results:
+    listing = results.folder / "failures.log"
+    listing.unlink(missing_ok=True)
+    status = results.table("trials", ["status"])["status"].to_pylist()
+    diverged, planned = status.count("diverged"), len(plan.trials)
+    text = f"{len(status):,} of {planned:,} trials" + " on simulated data" * plan.library.simulated
+    text += f" are in {results.folder}" + f"; {diverged:,} diverged" * bool(diverged)
+    log.info("%s.%s", text, "" if trained else " Nothing was left to train.")
+    if failures:
+        with listing.open("w", encoding="utf-8") as file:
+            for trial, error in failures:
+                names = f"{trial.task.title}, subject {trial.split.subject}, seed {trial.last.seed}"
+                file.write(f"trial {trial.id}: {names}, {label(trial.config.values)}\n{error.strip()}\n\n")
+        cause = failures[0][1].strip().splitlines()[-1]
+        message = (
+            f"{len(failures):,} trials could not run. The first: {cause}\nSee {listing}; a new run tries them again."
+        )
+        raise Incomplete(message, results)
+    if len(status) < planned:
+        raise Incomplete(f"{planned - len(status):,} trials did not run. See {results.folder / 'ray.log'}.", results)
+    if diverged == planned:
+        raise Incomplete("Every trial diverged. Lower the learning rate.", results)
+    return results
