@@ -41,8 +41,12 @@ def _values(trials: pd.DataFrame, column: str) -> list[Any]:
 
 def _say(trials: pd.DataFrame, column: str, sentence: str, phrases: Mapping[str, str] | None = None) -> Iterator[str]:
     """The sentence, around the column's values. Nothing if no trial has one."""
-    if values := [(phrases or {}).get(value, str(value)) for value in _values(trials, column)]:
-        text = sentence.format(" or, depending on the trial, ".join(values))
+    values = [(phrases or {}).get(value, str(value)) for value in _values(trials, column)]
+    if len(values) > 1:
+        values = [f"({number}) {value}" for number, value in enumerate(values, start=1)]
+        sentence = f"Depending on the trial, {sentence[0].lower()}{sentence[1:]}"
+    if values:
+        text = sentence.format(" or ".join(values))
         yield text[0].upper() + text[1:]
 
 
@@ -51,7 +55,7 @@ def _design(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
         yield "The data were simulated, and the scores say nothing about real EEG."
     subjects = trials.groupby("task")["subject"].nunique()
     tasks = [
-        f"{task.name} ({counted(subjects[task.name], 'subject')}; {', '.join(task.classes)})"
+        f"{task.name} ({counted(subjects[task.name], 'test subject')}; {', '.join(task.classes)})"
         for task in sweep.outline.tasks
         if task.name in subjects
     ]

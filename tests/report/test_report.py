@@ -146,12 +146,12 @@ def test_the_methods_paragraph_says_what_the_trials_recorded(tmp_path):
     results, loaded, *_ = first_study(sweep, tmp_path)
     text = methods_paragraph(results, loaded)
     for fact in (
-        "b (20 subjects; negative, neutral, positive)",
+        "b (20 test subjects; negative, neutral, positive)",
         "160 planned trials (seed 0 and 1), 159 gave scores and 1 diverged",
         "min-max scaled",
         "includes the test data",
         "20% of the training subjects",
-        "the last epoch or, depending on the trial, the epoch with the best validation score",
+        "Depending on the trial, scores are those of (1) the last epoch or (2) the epoch with the best validation",
         "32,768 sign patterns",
         "torch 2.13.0",
     ):

@@ -9,8 +9,9 @@ from rich.cells import cell_len
 from cate_sweep.report.document import Group, Row, Table
 
 GAP = 2
+INDENT = "  "  # of a wrapped label's later lines, which must not look like rows
 _HEADER = 18  # a longer header wraps
-_LABEL = 24  # a longer label wraps before a table is split
+_LABEL = 14  # a longer label wraps before a table is split
 
 
 def fit(table: Table, width: int) -> Iterator[tuple[Table, list[int]]]:
@@ -23,7 +24,7 @@ def fit(table: Table, width: int) -> Iterator[tuple[Table, list[int]]]:
     ]
     share = max((width - max(widths[n:])) // n - GAP, 1)
     least = [
-        min(natural, max(_LABEL // n, _longest_word(column)), share)
+        min(natural, max(_LABEL, _longest_word(column)), share)
         for natural, column in zip(widths[:n], columns, strict=False)
     ]
     room = width - sum(least) - GAP * (n - 1)
@@ -37,7 +38,8 @@ def fit(table: Table, width: int) -> Iterator[tuple[Table, list[int]]]:
 
 
 def _longest_word(cells: set[str]) -> int:
-    return max((cell_len(word) for cell in cells for word in cell.split()), default=1)
+    lines = (INDENT * bool(place) + word for cell in cells for place, word in enumerate(cell.split()))
+    return max(map(cell_len, lines), default=1)
 
 
 def _parts(widths: list[int], first: int, room: int) -> list[list[int]]:

@@ -2,12 +2,12 @@
 
 import textwrap
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 
 from rich.cells import cell_len, chop_cells
 
 from cate_sweep.report.document import Document, Row, Table
-from cate_sweep.report.formats.fitting import GAP, fit
+from cate_sweep.report.formats.fitting import GAP, INDENT, fit
 from cate_sweep.report.wording import printable
 
 
@@ -24,11 +24,11 @@ def render(document: Document, width: int) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
-def _wrap(text: str, width: int) -> list[str]:
+def _wrap(text: str, width: int, indent: str = "") -> list[str]:
     text = printable(text)
     if cell_len(text) <= width:
         return [text]
-    lines = textwrap.wrap(text, width, break_on_hyphens=False)
+    lines = textwrap.wrap(text, width, subsequent_indent=indent, break_on_hyphens=False)
     if text.isascii():
         return lines
     return [piece for line in lines for piece in chop_cells(line, width)]  # some characters are two cells wide
@@ -40,12 +40,12 @@ def _heading(title: str, width: int) -> list[str]:
 
 
 def _notes(notes: list[str], width: int) -> list[str]:
-    return ["- " + "\n  ".join(_wrap(note, width - 2)) for note in notes]
+    return [line for note in notes for line in _wrap(f"- {note}", width, INDENT)]
 
 
 def _table(table: Table, widths: list[int], width: int) -> Iterator[str]:
     def lines(row: Row) -> Iterator[str]:
-        for cells in zip_longest(*map(_wrap, row, widths), fillvalue=""):
+        for cells in zip_longest(*map(_wrap, row, widths, repeat(INDENT)), fillvalue=""):
             pads = [" " * (room - cell_len(cell)) for cell, room in zip(cells, widths, strict=True)]
             padded = [cell + pads[i] if i < table.n_labels else pads[i] + cell for i, cell in enumerate(cells)]
             yield (" " * GAP).join(padded).rstrip()
