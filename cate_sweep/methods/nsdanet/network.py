@@ -1,0 +1,77 @@
+"""NSDANet's network and loss."""
+
+import torch
+from torch import Tensor, nn
+
+from cate_sweep.engine.model import Batch, Dropout, Figures, Model, Shape, classification
+from cate_sweep.errors import InputError
+from cate_sweep.methods.nsdanet.attention import Encoder, Nonstationary
+from cate_sweep.methods.nsdanet.convolution import Pooling, TemporalSpatial
+from cate_sweep.methods.nsdanet.discrepancy import discrepancy
+from cate_sweep.methods.nsdanet.recombination import recombine
+from cate_sweep.methods.reversal import reverse_gradient
+
+_MAX_TOKENS = 512  # attention's memory grows with their square
+
+
+class Network(Model):
+    def __init__(
+        self,
+        shape: Shape,
+        d_model: int,
+        heads: int,
+        depth: int,
+        kernel_scale: float,
+        pool_size: int,
+        pool_stride: int,
+        nonstationary: bool,
+        adapts: bool,
+        segments: int | None,
+    ) -> None:
+        super().__init__()
+        self.n_classes, self.adapts, self.segments = shape.n_classes, adapts, segments
+        n_tokens = _count_tokens(shape, pool_size, pool_stride, segments)
+        n_channels, n_times = shape.sample
+        self.convolution = TemporalSpatial(n_channels, d_model, kernel_scale)
+        self.pooling = nn.Sequential(Pooling(n_times, pool_size, pool_stride), Dropout())
+        self.encoder = Encoder(d_model, heads, depth)
+        self.fusion = nn.Sequential(nn.Conv1d(2 * n_tokens, n_tokens, 1), nn.BatchNorm1d(n_tokens), nn.ELU())
+        self.head = nn.Linear(n_tokens * d_model, shape.n_classes)
+        # Built last, so that the rest starts from the same weights with either attention.
+        self.nonstationary = Nonstationary(n_tokens, d_model) if nonstationary else None
+
+    def features(self, x: Tensor) -> Tensor:
+        tokens = self.pooling(self.convolution(x)).flatten(0, 1)  # both streams, as one batch
+        tokens = self.nonstationary(tokens, self.encoder) if self.nonstationary else self.encoder(tokens)
+        return self.fusion(tokens.unflatten(0, (-1, 2)).flatten(1, 2)).flatten(1)
+
+    def loss(self, batch: Batch) -> Figures:
+        x, y, n = batch.x, batch.y, batch.x.shape[0]
+        if self.segments:
+            new_x, new_y = recombine(x, y, self.n_classes, self.segments)
+            x, y = torch.cat([x, new_x]), torch.cat([y, new_y])
+        if not self.adapts:
+            return classification(self(x), y)
+
+        z = self.features(torch.cat([x, batch.other]))  # one batch, so that BatchNorm sees both domains
+        figures = classification(self.head(z[:-n]), y)
+        # The head, as the critic, widens the discrepancy; through the reversal, the features close it.
+        strength = 2 * torch.sigmoid(batch.step / self.knob("nwd_ramp")) - 1
+        nwd = discrepancy(*(self.head(reverse_gradient(part, strength)) for part in (z[:n], z[-n:])))
+        return figures | {"loss": figures["loss"] - self.knob("nwd_weight") * nwd, "nwd": nwd}
+
+
+def _count_tokens(shape: Shape, pool_size: int, pool_stride: int, segments: int | None) -> int:
+    if len(shape.sample) != 2:
+        raise InputError(f"needs samples of channels x times, not of shape {shape.sample}. Use sample: window.")
+    n_times = shape.sample[1]
+    for name, least in ("pool_size", pool_size), ("segments", segments or 1):
+        if n_times < least:
+            raise InputError(f"a window of {n_times} samples is too short for {name} {least}. Lower it, or cut longer.")
+    n_tokens = (n_times - pool_size) // pool_stride + 1
+    if n_tokens > _MAX_TOKENS:
+        raise InputError(
+            f"a window of {n_times:,} samples gives {n_tokens:,} tokens, and the limit is {_MAX_TOKENS}. "
+            "Raise pool_stride, or cut shorter windows."
+        )
+    return n_tokens
