@@ -39,8 +39,9 @@ class Member:
 class Options:
     device: str = "cpu"
     compute_dtype: ComputeDtype = "float32"
-    stacked: bool = False  # all members in one step, under `vmap`; or else one after another
+    stacked: bool = False  # many members in one step, under `vmap`; or else one after another
     compiled: bool = False
+    width: int = 1024  # the most members of one stack
 
 
 @dataclass(frozen=True)

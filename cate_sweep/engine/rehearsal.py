@@ -48,7 +48,7 @@ class Cost:
     @property
     def seconds(self) -> float:
         """Roughly, uncompiled on one core. Only the sizes of packs and the choice to compile depend on it."""
-        return 2e-5 * self.calls + 2e-11 * self.products + 7e-10 * self.activations + 3e-9 * self.weights
+        return 3e-5 * self.calls + 2e-11 * self.products + 7e-10 * self.activations + 3e-9 * self.weights
 
 
 class _Meter(Counted):

@@ -44,6 +44,8 @@ class Steps:
     def __init__(self, model: Model, stacked: bool, mixed: bool) -> None:
         self._caller = _Caller(model)
         self._stacked = stacked
+        named = [*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)]
+        self._has_ties = len({id(tensor) for _, tensor in named}) < len(named)  # slow to look for in each call
         self._precision = Mixed if mixed else nullcontext
 
     def train(self, state: State, samples: Sequence[Tensor], pools: Pools) -> Tensor:
@@ -91,7 +93,8 @@ class Steps:
         return vmap(function) if self._stacked else function
 
     def _call(self, tensors: Tensors, action: Callable[[Model], Any]) -> Any:
-        return functional_call(self._caller, {f"model.{name}": value for name, value in tensors.items()}, (action,))
+        named = {f"model.{name}": value for name, value in tensors.items()}
+        return functional_call(self._caller, named, (action,), tie_weights=self._has_ties)
 
     def _set_training(self, training: bool) -> None:
         if self._caller.training != training:

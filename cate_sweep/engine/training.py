@@ -36,7 +36,7 @@ class Trainer:
 
         groups = defaultdict(list)
         for place, member in enumerate(members):
-            groups[epochs_done(member) if options.stacked else place].append(place)
+            groups[epochs_done(member), place // (options.width if options.stacked else 1)].append(place)
         self._places = [place for group in groups.values() for place in group]
         self._stacks: list[Stack] = []
         for places in groups.values():

@@ -12,7 +12,7 @@ from cate_sweep.sweep.plan import Plan
 from cate_sweep.sweep.trials import Training
 
 _PROCESS_BYTES = 2**29  # a worker with PyTorch loaded
-_CPU_PACK_BYTES = 2**29
+_CPU_PACK_BYTES, _CPU_STACK_BYTES = 2**29, 2**26
 _MOST_THREADS = 8  # unless memory forces fewer packs: small products gain nothing from more
 _PACKS_PER_GPU = 4
 _MOST_MEMBERS = 256
@@ -50,13 +50,10 @@ class Packer:
                 yield self.pack(group[place * len(group) // count : (place + 1) * len(group) // count])
 
     def pack(self, trainings: list[Training]) -> Pack:
-        first, on_gpu = trainings[0], self._device == "cuda"
-        options = Options(
-            self._device, first.compute_dtype, stacked=on_gpu and len(trainings) > 1, compiled=self._compiles(first)
-        )
+        first, options = trainings[0], self._options(trainings[0])
         state = 12 * self._costs.of(first).weights * len(trainings)
         interval = max(_CHECKPOINT_SECONDS, state / _CHECKPOINT_BYTES_PER_SECOND)
-        if on_gpu:
+        if self._device == "cuda":
             return Pack(trainings, options, 1, self._gpu_share(first), interval)
         return Pack(trainings, options, self._threads(first), 0, interval)
 
@@ -82,11 +79,19 @@ class Packer:
         fit = memory // (_PROCESS_BYTES + _CPU_PACK_BYTES + self._bytes(training))
         return min(cores, max(1, min(spare, _MOST_THREADS) * worthwhile, math.ceil(cores / max(fit, 1))))
 
-    def _compiles(self, training: Training) -> bool:
-        if self._plan.space.compile is not None:
-            return self._plan.space.compile
-        steps = self._plan.steps.get((training.stage.network, training.shape), 0)
-        return self._device == "cpu" and self._costs.repays_compiling(training, steps)
+    def _options(self, training: Training) -> Options:
+        """From the whole plan, never from the pack, so that packing and resuming change no rounding."""
+        plan, dtype = self._plan, training.compute_dtype
+        if self._device == "cuda":
+            return Options("cuda", dtype, stacked=self._largest(training) > 1, compiled=bool(plan.space.compile))
+        compiled = plan.space.compile
+        if compiled is None:
+            steps = plan.steps.get((training.stage.network, training.shape), 0)
+            compiled = self._costs.repays_compiling(training, steps)
+        # A CPU gains from stacking only where Python, not arithmetic, takes the time.
+        width = int(_CPU_STACK_BYTES / self._costs.step_bytes(training))
+        stacked = not compiled and width >= _SHARING and plan.stage_counts[training.stage.name] >= _SHARING
+        return Options("cpu", dtype, stacked, compiled, width if stacked else 1)
 
 
 def _likeness(training: Training) -> Hashable:

@@ -1,0 +1,3 @@
+from cate_sweep.cli import main
+
+main()
