@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit  # scipy.stats alone would double the time that `summarize` takes
+from threadpoolctl import threadpool_limits
 
 ALPHA = 0.05
 EXACT_UP_TO = 16  # subjects; beyond that, sign patterns are sampled
@@ -20,6 +21,7 @@ def describe(scores: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"n": n, "mean": mean, "sd": sd, "ci_low": mean - half, "ci_high": mean + half})
 
 
+@threadpool_limits.wrap(1)  # threads stall each other when a running sweep has the cores
 def sign_flip_p(differences: np.ndarray) -> np.ndarray:
     """Each row's two-sided paired permutation test of the mean. NaN with fewer than two pairs."""
     present = ~np.isnan(differences)
