@@ -12,6 +12,17 @@ from cate_sweep.methods.method import Method
 
 BUILT_IN = {
     "cate": "cate:Cate",
+    "jcfa": "jcfa:Jcfa",
+    "simclr": "simclr:Simclr",
+    "contrastive_mixup": "contrastive_mixup:ContrastiveMixup",
+    "linear": "linear:Linear",
+    "erm": "erm:Erm",
+    "dann": "dann:Dann",
+    "rsc": "rsc:Rsc",
+    "mixup": "mixup:Mixup",
+    "mmd": "mmd:Mmd",
+    "coral": "coral:Coral",
+    "group_dro": "group_dro:GroupDro",
     "nsdanet": "nsdanet:Nsdanet",
 }
 

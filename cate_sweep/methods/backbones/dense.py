@@ -1,0 +1,23 @@
+"""Fully connected backbones."""
+
+import math
+from itertools import pairwise
+
+from torch import nn
+
+from cate_sweep.engine.model import Shape
+
+
+def mlp(shape: Shape, n_layers: int, width: int) -> tuple[nn.Sequential, int]:
+    """`n_layers` counts the head."""
+    return _dense(shape, [width] * (n_layers - 1), nn.ReLU)
+
+
+def dbn(shape: Shape, *widths: int) -> tuple[nn.Sequential, int]:
+    """The upward pass through a stack of RBMs."""
+    return _dense(shape, list(widths), nn.Sigmoid)
+
+
+def _dense(shape: Shape, widths: list[int], activation: type[nn.Module]) -> tuple[nn.Sequential, int]:
+    sizes = pairwise([math.prod(shape.sample), *widths])
+    return nn.Sequential(nn.Flatten(), *(nn.Sequential(nn.Linear(*size), activation()) for size in sizes)), widths[-1]

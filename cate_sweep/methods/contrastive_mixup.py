@@ -1,0 +1,34 @@
+"""Mixup contrastive learning (Wickstrøm et al., Pattern Recognition Letters 2022)."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cate_sweep.engine.model import Batch, Stage
+from cate_sweep.methods.beta import symmetric_beta
+from cate_sweep.methods.contrastive import Contrastive, Projected
+from cate_sweep.methods.method import Context, Positive
+
+
+class Unmixing(Projected):
+    def loss(self, batch: Batch) -> Tensor:
+        x = batch.x
+        partner = torch.rand(x.shape[0], device=x.device).argsort()
+        share = symmetric_beta(self.knob("mixup_alpha"), 1)[0]
+        z, z_mixed = map(F.normalize, self.project(x, torch.lerp(x.index_select(0, partner), x, share)))
+        # The second batch is the first in another order, so its B scores repeat these, and each has half the odds.
+        log_p = (z_mixed / self.knob("temperature") @ z.T).log_softmax(1) - math.log(2)
+        return -torch.lerp(log_p.gather(1, partner[:, None])[:, 0], log_p.diagonal(), share).mean()
+
+
+class ContrastiveMixup(Contrastive):
+    """Pre-trains by telling which two source samples were blended, and in what shares; then fine-tunes."""
+
+    temperature: Positive = 0.5
+    mixup_alpha: Positive = 1.0
+
+    def stages(self, context: Context) -> list[Stage]:
+        knobs = {"temperature": self.temperature, "mixup_alpha": self.mixup_alpha}
+        return [self._pretraining(Unmixing, knobs), self._finetuning()]

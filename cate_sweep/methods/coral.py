@@ -1,0 +1,21 @@
+"""Deep CORAL (Sun and Saenko, 2016), with DomainBed's term for the means."""
+
+from torch import Tensor
+
+from cate_sweep.methods.matching import Matched, Matching, block_means, mean_squared_distance
+
+
+class MomentMatched(Matched):
+    def penalty(self, z: Tensor) -> Tensor:
+        n_domains, n, d = z.shape
+        means = z.mean(1)
+        centred = (z - means[:, None]).flatten(0, 1)
+        # ⟨C_i, C_j⟩ = ‖Z_i Z_jᵀ‖² / (n - 1)², so no covariance is formed: ResNet-50's has 4 million entries.
+        products = block_means((centred @ centred.T).square(), n_domains) * (n / (n - 1)) ** 2
+        return 2 * means.var(0).mean() + mean_squared_distance(products) / d**2
+
+
+class Coral(Matching):
+    """Penalises differences in mean and covariance between each two subjects' features."""
+
+    network = MomentMatched

@@ -1,0 +1,33 @@
+"""Group distributionally robust optimisation (Sagawa et al., ICLR 2020, Algorithm 1)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cate_sweep.engine.model import Batch, Figures, Shape, Stage, classification
+from cate_sweep.methods.backbones import Backbone
+from cate_sweep.methods.erm import Classifier, Erm
+from cate_sweep.methods.method import Context, Weight
+
+
+class Reweighted(Classifier):
+    log_q: Tensor  # q itself would underflow, and a subject's weight could then never return
+
+    def __init__(self, shape: Shape, backbone: Backbone, width_factor: float) -> None:
+        super().__init__(shape, backbone, width_factor)
+        self.register_buffer("log_q", torch.zeros(shape.n_domains))
+
+    def loss(self, batch: Batch) -> Figures:
+        logits = self(batch.x)
+        losses = F.cross_entropy(logits, batch.y, reduction="none").unflatten(0, (self.n_domains, -1)).mean(1)
+        self.log_q.copy_((self.log_q + self.knob("group_lr") * losses.detach()).log_softmax(0))
+        return classification(logits, batch.y) | {"loss": (self.log_q.exp() * losses).sum()}
+
+
+class GroupDro(Erm):
+    """Shifts weight, step by step, to the subjects with the highest loss."""
+
+    group_lr: Weight = 1.0  # η
+
+    def stages(self, context: Context) -> list[Stage]:
+        return self._stages(Reweighted, by_domain=True, knobs={"group_lr": self.group_lr})

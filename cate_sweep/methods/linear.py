@@ -1,0 +1,31 @@
+"""Multinomial logistic regression."""
+
+import math
+
+from torch import Tensor, nn
+
+from cate_sweep.engine.model import Model, Shape, Stage
+from cate_sweep.methods.method import BatchSize, Context, Epochs, Method, Positive, Weight
+
+
+class Logistic(Model):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.head = nn.Linear(math.prod(shape.sample), shape.n_classes)
+        for weight in self.head.parameters():
+            nn.init.zeros_(weight)  # the loss is convex, so a random start would only add noise
+
+    def features(self, x: Tensor) -> Tensor:
+        return x.flatten(1)
+
+
+class Linear(Method):
+    """Logistic regression on the features: the baseline that a deep model should beat."""
+
+    epochs: Epochs = 50
+    batch_size: BatchSize = 128
+    lr: Positive = 1e-2
+    weight_decay: Weight = 1e-3
+
+    def stages(self, context: Context) -> list[Stage]:
+        return [Stage("train", Logistic, self.epochs, self.batch_size, lr=self.lr, weight_decay=self.weight_decay)]

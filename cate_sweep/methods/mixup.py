@@ -1,0 +1,36 @@
+"""Mixup (Zhang et al., ICLR 2018), between subjects as in DomainBed."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cate_sweep.engine.model import Batch, Stage
+from cate_sweep.methods.beta import symmetric_beta
+from cate_sweep.methods.erm import Classifier, Erm
+from cate_sweep.methods.method import Context, Positive
+
+
+class Mixed(Classifier):
+    def loss(self, batch: Batch) -> Tensor:
+        """Shuffles the subjects, or the samples of a lone subject, into a ring, and mixes each with the next."""
+        n = batch.x.shape[0]
+        n_groups = self.n_domains if self.n_domains > 1 else n
+        ring = torch.rand(n_groups, device=batch.x.device).argsort()
+        partner = ring.roll(-1).index_select(0, ring.argsort())
+        share = symmetric_beta(self.knob("mixup_alpha"), n_groups)[:, None]
+
+        def mix(rows: Tensor) -> Tensor:
+            groups = rows.reshape(n_groups, -1)
+            return torch.lerp(groups.index_select(0, partner), groups, share).view_as(rows)
+
+        is_class = batch.y[:, None] == torch.arange(self.head.out_features, device=batch.y.device)
+        return F.cross_entropy(self(mix(batch.x)), mix(is_class.to(share.dtype)))
+
+
+class Mixup(Erm):
+    """Trains on blends of two subjects' samples, with their labels blended alike."""
+
+    mixup_alpha: Positive = 0.2
+
+    def stages(self, context: Context) -> list[Stage]:
+        return self._stages(Mixed, by_domain=context.has_domains, knobs={"mixup_alpha": self.mixup_alpha})
