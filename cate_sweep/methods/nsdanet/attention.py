@@ -28,8 +28,8 @@ class Attention(nn.Module):
             tau, delta = (factor[:, None, None] for factor in factors)
             ones = torch.ones_like(q[:, :, :1])
             q, k = torch.cat([tau * q, ones], 2), torch.cat([k, delta * ones], 2)
-        weights = ((scale * q).mT @ k).softmax(-1)
-        return self.output((v @ weights.mT).flatten(1, 2).mT)
+        weights = (k.mT @ (scale * q)).softmax(-2)
+        return self.output((v @ weights).flatten(1, 2).mT)
 
 
 class Layer(nn.Module):

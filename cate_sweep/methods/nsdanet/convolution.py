@@ -1,12 +1,13 @@
 """From raw EEG to two streams of tokens, as in EEG-TransNet."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
+from scipy.fft import next_fast_len
 from torch import Tensor, nn
 
 KERNELS = 15, 25, 51, 65  # samples
-_MOMENTUM = 0.1  # BatchNorm's
-_WINDOWS_PER_BLOCK = 128
 
 
 class TemporalSpatial(nn.Module):
@@ -21,51 +22,61 @@ class TemporalSpatial(nn.Module):
         sizes = [2 * int(size * kernel_scale / 2) + 1 for size in KERNELS]  # odd, so that each has a centre
         self.size = max(sizes)
         self.temporal = nn.ModuleList(nn.Conv1d(1, d_model // len(sizes), size) for size in sizes)
-        self.temporal_norm = nn.BatchNorm1d(d_model, momentum=_MOMENTUM)
+        self.temporal_norm = nn.BatchNorm1d(d_model)
         self.spatial = nn.Conv1d(d_model, d_model, n_channels)
         self.spatial_norm = nn.BatchNorm1d(d_model)
 
     def forward(self, x: Tensor) -> Tensor:
         """(batch, channels, times) -> (batch, d_model, times)."""
-        x = F.pad(x, [self.size // 2] * 2)
-        layers: list = list(self.temporal)
-        filters = torch.cat([F.pad(each.weight[:, 0], [(self.size - each.kernel_size[0]) // 2] * 2) for each in layers])
-        bias = torch.cat([each.bias for each in layers])
+        n_times, half = x.shape[-1], self.size // 2
+        length = next_fast_len(n_times + 2 * half, real=True)
+        x = F.pad(x, (half, length - n_times - half))
+        spectrum = torch.fft.rfft(x)
 
-        norm = self.temporal_norm
-        mean, variance = self._statistics(x, filters, bias)
+        layers: list = list(self.temporal)
+        filters = torch.cat([F.pad(each.weight[:, 0], [half - each.kernel_size[0] // 2] * 2) for each in layers])
+        bias = torch.cat([each.bias for each in layers])
+        norm: Any = self.temporal_norm
+        mean, variance = norm.running_mean, norm.running_var
+        if self.training:
+            window_mean, covariance = _window_moments(x.flatten(0, 1), spectrum.flatten(0, 1), n_times, self.size)
+            mean, variance = filters @ window_mean + bias, (filters @ covariance * filters).sum(1).clamp(min=0)
+            _track(norm, mean.detach(), variance.detach(), count=x.shape[0] * x.shape[1] * n_times)
         gain = norm.weight * (variance + norm.eps).rsqrt()
         shift = norm.bias + gain * (bias - mean)
 
         kernel = self.spatial.weight.mT @ (gain[:, None] * filters)
         offset = self.spatial.weight.sum(-1) @ shift + self.spatial.bias
-        return F.elu(self.spatial_norm(F.conv1d(x, kernel, offset)))
-
-    def _statistics(self, x: Tensor, filters: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """What BatchNorm would normalise the temporal filters' outputs with."""
-        running_mean, running_variance = self.temporal_norm.running_mean, self.temporal_norm.running_var
-        assert running_mean is not None and running_variance is not None
-        if not self.training:
-            return running_mean, running_variance
-        count, window_mean, covariance = _window_moments(x.flatten(0, 1), self.size)
-        mean = filters @ window_mean + bias
-        variance = (filters @ covariance * filters).sum(1).clamp(min=0)
-        running_mean.add_(mean.detach() - running_mean, alpha=_MOMENTUM)
-        running_variance.add_(variance.detach() * count / (count - 1) - running_variance, alpha=_MOMENTUM)
-        return mean, variance
+        h = _convolve(spectrum, kernel, length)[..., self.size - 1 : self.size - 1 + n_times]
+        return F.elu(self.spatial_norm(h + offset[:, None]))
 
 
-def _window_moments(rows: Tensor, size: int) -> tuple[int, Tensor, Tensor]:
-    """The number, mean and covariance of all windows of `size` consecutive samples in the rows."""
+def _convolve(spectrum: Tensor, kernel: Tensor, length: int) -> Tensor:
+    """A circular `conv1d`, as one small matrix product for each frequency."""
+    response = torch.fft.rfft(kernel.flip(-1), length)
+    product = spectrum.permute(2, 0, 1).contiguous() @ response.permute(2, 1, 0).contiguous()
+    return torch.fft.irfft(product.permute(1, 2, 0), length)
 
-    def products(block: Tensor) -> Tensor:  # each window's are a square on the diagonal of the block's
-        return (block.T @ block).unfold(0, size, 1).unfold(1, size, 1).diagonal().sum(-1)
 
-    per_row = rows.shape[1] - size + 1
-    count = rows.shape[0] * per_row
-    blocks = [rows[:, start : start + _WINDOWS_PER_BLOCK + size - 1] for start in range(0, per_row, _WINDOWS_PER_BLOCK)]
-    mean = rows.mean(0).unfold(0, size, 1).mean(0)
-    return count, mean, torch.stack([products(block) for block in blocks]).sum(0) / count - mean.outer(mean)
+def _window_moments(rows: Tensor, spectrum: Tensor, n_windows: int, size: int) -> tuple[Tensor, Tensor]:
+    """The mean and covariance of the first `n_windows` windows of `size` samples in each row."""
+    length, lags = rows.shape[1], torch.arange(size, device=rows.device)
+    # Over all windows of a row bent into a circle, a sum of products depends on the lag alone.
+    autocorrelation = torch.fft.irfft(torch.view_as_real(spectrum).square().sum(0).sum(-1), length)
+    products = autocorrelation[(lags[:, None] - lags).abs()]
+    # Those that start past the first `n_windows` are taken off again.
+    seam = torch.cat([rows[:, n_windows:], rows[:, : size - 1]], 1)
+    surplus = torch.arange(length - n_windows, device=rows.device)[:, None] + lags
+    products = products - (seam.T @ seam)[surplus[:, :, None], surplus[:, None]].sum(0)
+    mean = rows.mean(0).unfold(0, n_windows, 1)[:size].mean(1)
+    return mean, products / (rows.shape[0] * n_windows) - mean.outer(mean)
+
+
+def _track(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Updates a BatchNorm's running statistics as a call of it would."""
+    norm.running_mean.add_(mean - norm.running_mean, alpha=norm.momentum)
+    norm.running_var.add_(variance * count / (count - 1) - norm.running_var, alpha=norm.momentum)
+    norm.num_batches_tracked.add_(1)
 
 
 class Pooling(nn.Module):

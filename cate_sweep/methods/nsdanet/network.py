@@ -62,8 +62,6 @@ class Network(Model):
 
 
 def _count_tokens(shape: Shape, pool_size: int, pool_stride: int, segments: int | None) -> int:
-    if len(shape.sample) != 2:
-        raise InputError(f"needs samples of channels x times, not of shape {shape.sample}. Use sample: window.")
     n_times = shape.sample[1]
     for name, least in ("pool_size", pool_size), ("segments", segments or 1):
         if n_times < least:
