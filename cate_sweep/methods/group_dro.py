@@ -27,7 +27,7 @@ class Reweighted(Classifier):
 class GroupDro(Erm):
     """Shifts weight, step by step, to the subjects with the highest loss."""
 
-    group_lr: Weight = 1.0  # η
+    group_lr: Weight = 0.1  # η. At 1, the weights leap from one subject to another
 
     def stages(self, context: Context) -> list[Stage]:
         return self._stages(Reweighted, by_domain=True, knobs={"group_lr": self.group_lr})

@@ -1,0 +1,136 @@
+"""What every registered method owes, under every protocol that it serves."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from cate_sweep.data.corpus import Corpus
+from cate_sweep.engine.pack import Options
+from cate_sweep.errors import InputError
+from cate_sweep.methods import BUILT_IN, find_method
+from cate_sweep.protocols import PROTOCOLS
+from cate_sweep.protocols.protocol import Request
+from cate_sweep.space import Task
+from cate_sweep.sweep.configs import Config
+from cate_sweep.sweep.job import Job, work
+from cate_sweep.sweep.trials import Recipe, context_of
+
+CORPORA, SUBJECTS, SESSIONS = "cross-corpus", "leave-one-subject-out", "cross-session"
+TASKS = {
+    CORPORA: Task(source="origin", target="toy"),
+    SUBJECTS: Task(target="toy"),
+    SESSIONS: Task(target="toy", train_sessions=[1], test_sessions=[2]),
+}
+# A method that is not named here must serve all three.
+SERVES = (
+    dict.fromkeys(["cate", "jcfa", "simclr", "contrastive_mixup"], (CORPORA,))
+    | dict.fromkeys(["mmd", "coral", "group_dro"], (SUBJECTS,))
+    | {"dann": (CORPORA, SUBJECTS)}
+)
+SERVED = [(name, protocol) for name in BUILT_IN for protocol in SERVES.get(name, TASKS)]
+CASES = [(*pair, None) for pair in SERVED] + [("erm", SUBJECTS, "resnet18"), ("erm", SUBJECTS, "dbn")]
+SMALL = {"d_model": 8, "d_hidden": 8, "d_electrode": 4, "width_factor": 1 / 16, "heads": 2, "depth": 1, "dropout": 0.1}
+SMALL |= {"kernel_scale": 0.2, "pool_size": 8, "pool_stride": 8, "batch_size": 16, "pretrain_epochs": 1, "lr": 0.01}
+
+every_case = pytest.mark.parametrize(("name", "protocol", "backbone"), CASES)
+
+
+@cache
+def corpus(name, signal):
+    """Two classes take turns, clip by clip. One has higher features, or a rhythm."""
+    subject, session, clip, window = np.indices((4, 2, 6, 6)).reshape(4, -1)
+    x = np.random.default_rng(len(name)).normal(size=(len(clip), 3, 4 if signal == "features" else 32))
+    x[clip % 2 == 1] += 2 if signal == "features" else 3 * np.sin(np.arange(32))
+    bands = ("theta", "alpha", "beta", "gamma") if signal == "features" else ()
+    columns = subject.astype(str), session + 1, clip, window, np.array(["a", "b"])[clip % 2]
+    return Corpus(name, x.astype(np.float32), *columns, ("C3", "CZ", "C4"), bands, rate=None if bands else 32.0)
+
+
+def method_of(name, backbone, epochs):
+    kind = find_method(name)
+    values = SMALL | {"backbone": backbone or "mlp2", "epochs": epochs}
+    return kind(**{key: value for key, value in values.items() if key in kind.model_fields})
+
+
+def last_training(method, protocol, subject="0", target=None):
+    def load(name, sessions):
+        return target if target and name == "toy" else corpus(name, method.signal)
+
+    config = Config(type(method).__name__, method, PROTOCOLS[protocol]())
+    request = Request(TASKS[protocol], [subject], [1] if protocol == CORPORA else None, load)
+    (split,) = config.protocol.splits(request)
+    return Recipe(config, context_of(split)).trial(request.task, split, 0, "float64", {}).last
+
+
+def train(*trainings, stacked=False):
+    """As one pack, after their ancestors as another."""
+    parents = [training.parent for training in trainings if training.parent]
+    earlier = train(*parents, stacked=stacked) if parents else []
+    inherited = {parent.id: finished.weights for parent, finished in zip(parents, earlier, strict=True)}
+    *_, finished = work(Job(list(trainings), Options("cpu", "float64", stacked), 1, inherited=inherited))
+    return finished
+
+
+def retuned(method, protocol):
+    """With another value of each number that may differ within a pack."""
+
+    def networks(method):
+        return [training.stage.network for training in last_training(method, protocol).chain]
+
+    usual = networks(method)
+    for name, value in method.model_dump().items():
+        if isinstance(value, float) and networks(changed := method.model_copy(update={name: 0.7 * value})) == usual:
+            method = changed
+    return method
+
+
+@every_case
+def test_learns_a_planted_signal(name, protocol, backbone):
+    (finished,) = train(last_training(method_of(name, backbone, epochs=12), protocol))
+    assert finished.columns["accuracy"] > 0.9
+
+
+@every_case
+def test_is_the_same_alone_and_in_a_stack(name, protocol, backbone):
+    method = method_of(name, backbone, epochs=1)
+    pack = last_training(method, protocol), last_training(retuned(method, protocol), protocol, subject="1")
+    for training, stacked in zip(pack, train(*pack, stacked=True), strict=True):
+        (alone,) = train(training)
+        for key, weight in alone.weights.items():
+            np.testing.assert_allclose(stacked.weights[key], weight, rtol=1e-7, atol=1e-8, err_msg=key)
+        np.testing.assert_allclose(stacked.probabilities, alone.probabilities, atol=1e-6)  # stored as float32
+
+
+@every_case
+def test_test_labels_change_only_the_scores(name, protocol, backbone):
+    method = method_of(name, backbone, epochs=3)
+    honest = last_training(method, protocol)
+    toy, rows = honest.split.view.corpus, honest.split.test
+    label = toy.label.copy()
+    label[rows] = label[rows][::-1]  # of all shuffles, the one that changes every label
+    shuffled = last_training(method, protocol, target=replace(toy, label=label))
+
+    (first,), (second,) = train(honest), train(shuffled)
+    np.testing.assert_equal(second.weights, first.weights)
+    np.testing.assert_equal(second.history, first.history)
+    np.testing.assert_array_equal(second.probabilities, first.probabilities)
+    assert second.columns["accuracy"] == pytest.approx(1 - first.columns["accuracy"])
+
+
+@pytest.mark.parametrize(("name", "protocol", "backbone"), [case for case in CASES if case[0] != "nsdanet"])
+def test_test_features_do_not_reach_the_weights(name, protocol, backbone):
+    method = method_of(name, backbone, epochs=2)
+    honest = last_training(method, protocol)
+    toy = honest.split.view.corpus
+    x = toy.x.copy()
+    x[honest.split.test] *= -3
+    (first,), (second,) = train(honest), train(last_training(method, protocol, target=replace(toy, x=x)))
+    np.testing.assert_equal(second.weights, first.weights)
+
+
+@pytest.mark.parametrize(("name", "protocol"), sorted({(n, p) for n in BUILT_IN for p in TASKS} - set(SERVED)))
+def test_is_refused_with_a_way_on(name, protocol):
+    with pytest.raises(InputError, match=f"needs .* Use protocol: {SERVES[name][0]}"):
+        last_training(method_of(name, None, epochs=1), protocol)
