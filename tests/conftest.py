@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import pytest
@@ -18,3 +19,9 @@ def real_eeg():
     if not REAL_EEG.is_dir():
         pytest.skip("the public EEG recordings are not in ../shared/data")
     return REAL_EEG
+
+
+@pytest.fixture
+def compiler():
+    if not shutil.which("g++"):
+        pytest.skip("compiling needs g++")

@@ -9,7 +9,7 @@ import yaml
 
 from cate_sweep.engine.pack import Options
 from cate_sweep.space import load_space
-from cate_sweep.sweep.job import Job, work
+from cate_sweep.sweep.job import Job, result_of
 from cate_sweep.sweep.plan import Plan
 
 COMMAND = [sys.executable, "-m", "cate_sweep"]
@@ -56,5 +56,4 @@ def plan_of(path, *overrides, dtype="float32"):
 def train(training):
     """A training's result, after its ancestors', without Ray."""
     inherited = {training.parent.id: train(training.parent).weights} if training.parent else {}
-    *_, (finished,) = work(Job([training], Options(compute_dtype=training.compute_dtype), 1, inherited=inherited))
-    return finished
+    return result_of(Job([training], Options(compute_dtype=training.compute_dtype), 1, inherited=inherited))[0]

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cate_sweep.cli import data, results, sweeps
+from cate_sweep.cli import data, results, sweeps, winner
 from cate_sweep.errors import Incomplete, InputError
 
 app = typer.Typer(
@@ -14,12 +14,21 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in sweeps.run, results.summarize, results.report, sweeps.methods, sweeps.init:
+for command in (
+    sweeps.run,
+    results.summarize,
+    results.report,
+    winner.export,
+    winner.predict,
+    sweeps.methods,
+    sweeps.init,
+):
     app.command()(command)
 app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("cate_sweep")
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())

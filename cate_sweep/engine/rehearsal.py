@@ -23,7 +23,8 @@ _ADVICE = {
     "data-dependent control flow": "Replace an 'if' on a tensor with torch.where.",
     ".item()": "Keep values as tensors: drop .item(), float() and int(), and use torch.where for an 'if'.",
     "dynamic shape": "Replace boolean indexing, nonzero and unique with a mask that multiplies, or torch.where.",
-    "setup_context": "Replace the autograd.Function: (1 + c) * x.detach() - c * x reverses a gradient.",
+    "setup_context": "Replace the autograd.Function: (1 + c) * x.detach() - c * x reverses a gradient. "
+    "torch.distributions uses one too: transform draws of torch.rand instead.",
     "require grad": "Do without an inner autograd.grad or backward: write that gradient out.",
     "data pointer": "Stay in PyTorch: drop .numpy() and .tolist().",
     "Batching rule not implemented": "Write this operation from simpler ones, such as a recurrent layer as a loop.",

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from cate_sweep.schema import Schema
 
 
-class Dataset(BaseModel):
+class Dataset(Schema):
     """One entry under `datasets:`. Paths are absolute once the search space is loaded."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     recordings: Path | None = None  # a table with columns file, subject, and optionally session and label
     features: Path | None = None  # a table with one row per window

@@ -62,6 +62,10 @@ def work(job: Job) -> Iterator[Progress | list[Finished]]:
     yield [_finish(job, *pair) for pair in zip(job.trainings, trainer.outcomes(), strict=True)]
 
 
+def result_of(job: Job) -> list[Finished]:
+    return next(news for news in work(job) if isinstance(news, list))
+
+
 def _members(job: Job) -> list[Member]:
     samples = cache(lambda part: part.samples())  # members share the arrays of a split or a source
     return [
@@ -91,7 +95,7 @@ def _finish(job: Job, training: Training, outcome: Outcome) -> Finished:
     weights = outcome.weights if job.keep_weights else None
     columns = _provenance(job.options.device) | {
         "compiled": outcome.compiled,
-        "stack_size": len(job.trainings) if job.options.stacked else 1,
+        "stack_size": min(len(job.trainings), job.options.width) if job.options.stacked else None,
     }
     probabilities = outcome.probabilities
     if probabilities is None or not (np.isfinite(probabilities).all() and np.isfinite(outcome.history["loss"]).all()):

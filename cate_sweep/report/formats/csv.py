@@ -7,6 +7,6 @@ def render(frame: pd.DataFrame) -> str:
     # A spreadsheet would run a name such as =1+1, unless an apostrophe comes first.
     names = {
         column: frame[column].astype("string").str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)
-        for column in ("study", "config", "task", "chosen")
+        for column in frame.select_dtypes(exclude=["number", "bool"])
     }
     return frame.assign(**names).to_csv(index=False, lineterminator="\n")

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+READY = $(VENV)/.ready
+
+.PHONY: demo test test-slow test-cluster lint bench bench-full
+
+demo: $(READY)
+	$(BIN)/cate-sweep run search_spaces/ablation.yaml --demo
+	$(BIN)/cate-sweep summarize results/ablation-demo --study components
+
+test: $(READY)
+	$(BIN)/pytest
+
+test-slow: $(READY)
+	$(BIN)/pytest -m slow --ignore tests/cluster
+
+test-cluster: $(READY)
+	$(BIN)/pytest -m '' tests/cluster
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.ablation
+
+bench-full: $(READY)
+	$(BIN)/python -m benchmarks.ablation --size full
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@

@@ -1,0 +1,200 @@
+"""CATE's ablation on simulated full-size corpora: cate-sweep beside its peers, in one run.
+
+python -m benchmarks.ablation [--size short|task|full] [--set KEY=VALUE]... [--estimate] [--warm-only]
+"""
+
+import argparse
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import ray.cloudpickle
+import torch
+
+from benchmarks import literal_cate, peers
+from benchmarks.peers import Peer, seconds_per_epoch, tune_over
+from cate_sweep import Results, data
+from cate_sweep.files import cache_folder
+from cate_sweep.space import load_space
+from cate_sweep.sweep.costs import Costs
+from cate_sweep.sweep.plan import Plan
+from cate_sweep.sweep.ray_tune import session
+
+SPACE = Path(__file__).parents[1] / "search_spaces" / "ablation.yaml"
+ONE_TASK = "tasks=[{source: seed-v, target: seed-iv, classes: [negative, neutral, positive, fear]}]"
+SIZES = {"short": [ONE_TASK, "params.pretrain_epochs=80", "subjects=[1,2,3,4,5,6]"], "task": [ONE_TASK], "full": []}
+SAMPLE_SECONDS = 4
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", choices=SIZES, default="short")
+    parser.add_argument("--set", action="append", default=[], dest="overrides")
+    parser.add_argument("--estimate", action="store_true", help="extrapolate the careful peer too")
+    parser.add_argument("--warm-only", action="store_true", help="use the compile cache that is there")
+    arguments = parser.parse_args()
+    for module in literal_cate, peers:
+        ray.cloudpickle.register_pickle_by_value(module)
+
+    overrides = [f"data={simulated_corpora()}", *SIZES[arguments.size], *arguments.overrides]
+    plan = Plan(load_space(SPACE, overrides=overrides), "float32")
+    device = "cuda" if torch.cuda.is_available() and plan.space.device != "cpu" else "cpu"
+    steps = Counter()
+    for training in plan.trainings.values():
+        steps[training.stage.name] += training.steps
+
+    ours, trials = time_ours(overrides, arguments.warm_only)
+    dtype = trials.compute_dtype[0]
+    with redirect_stdout(sys.stderr):
+        theirs = time_peers(plan, device, arguments.estimate, dtype == "bfloat16")
+    careful = next(iter(theirs.values()))[0]
+    print(f"{len(trials):,} trials, {steps['pretrain']:,} pre-training and {steps['finetune']:,} fine-tuning steps;")
+    print(f"simulated data; {trials.device[0]}, {os.cpu_count()} cores, {dtype}\n")
+    print("| | Seconds | Against careful | Mean accuracy (simulated) |\n|---|--:|--:|--:|")
+    for name, (seconds, accuracy) in (theirs | ours | {"floor": (floor(plan, device, dtype), None)}).items():
+        print(f"| {name} | {seconds:,.1f} | {careful / seconds:.2f}x | {f'{accuracy:.3f}' if accuracy else ''} |")
+
+
+def simulated_corpora():
+    folder = cache_folder("benchmark")
+    if not (done := folder / "complete").exists():
+        data.simulate(folder, ["seed", "seed-iv", "seed-v"])
+        done.touch()
+    return folder
+
+
+def time_ours(overrides, warm_only):
+    """From the command's start to Parquet on disk."""
+    times = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = {} if warm_only else {"CATE_SWEEP_CACHE": f"{scratch}/cache"}
+        for name, out in [("cold", "cold"), ("warm", "warm"), ("nothing to do", "warm")][warm_only:]:
+            command = [
+                "-m",
+                "cate_sweep",
+                "run",
+                SPACE,
+                "--out",
+                f"{scratch}/{out}",
+                *(f"--set={o}" for o in overrides),
+            ]
+            start = time.perf_counter()
+            subprocess.run([sys.executable, *command], env=os.environ | cache, check=True)
+            seconds, trials = time.perf_counter() - start, Results(f"{scratch}/{out}").trials()
+            times[f"cate-sweep, {name}"] = seconds, trials.accuracy.mean()
+    return times, trials
+
+
+def time_peers(plan, device, estimate, has_bfloat16):
+    careful = Peer("careful")
+    others = [Peer("plain", careful=False), *[Peer("careful, mixed precision", mixed=True)] * has_bfloat16]
+    others += [Peer("careful, mixed precision, CUDA graphs", mixed=True, graphed=True)] * (device == "cuda")
+    cores = os.cpu_count()
+    choices = {max(1, cores // 2), cores} if device == "cpu" else {max(1, cores // 4), max(1, cores // 2), cores}
+    times, best = {}, {}
+    start = time.perf_counter()
+    with session.embedded():
+        start_up = time.perf_counter() - start
+        samples = {processes: sample([careful, *others], plan, processes, device) for processes in choices}
+    for peer in [careful, *others]:
+        seconds, best[peer] = min((totals[peer], processes) for processes, totals in samples.items())
+        times[f"{peer.name}, {best[peer]} at once (extrapolated)"] = start_up + seconds, None
+    if estimate:
+        return times
+    return {f"careful, {best[careful]} at once": run_whole(careful, plan, best[careful], device)} | times
+
+
+def arrays_of(split):
+    x, _, x_test = split.samples()
+    return x, split.labels(split.train).astype(int), x_test, split.labels(split.test).astype(int)
+
+
+def sample(candidates, plan, processes, device):
+    """Each peer's total, from all processes training the same stage for a few seconds, by the clock."""
+    trial = next(iter(plan.trials.values()))
+    config = trial.config.method.model_copy(update={"pretrain_epochs": 10**6, "epochs": 10**6})
+    source, target = trial.split.source.samples()[:2560], arrays_of(trial.split)
+    begin = time.time() + 10
+
+    def job(_):
+        seconds = []
+        for peer in candidates:
+            for epochs in peer.pretrain(config, source, device), peer.finetune(config, None, target, device):
+                time.sleep(max(0, begin + len(seconds) * SAMPLE_SECONDS - time.time()))
+                seconds.append(seconds_per_epoch(epochs, begin + (len(seconds) + 1) * SAMPLE_SECONDS))
+        return seconds
+
+    epochs = torch.tensor(tune_over(job, processes, processes, device)).mean(0).view(-1, 2)
+    costs, totals = Costs(), {}
+    for peer, (pretraining, finetuning) in zip(candidates, epochs.tolist(), strict=True):
+        everything = [training for each in plan.trials.values() for training in each.last.chain]
+        seconds = Counter()
+        for training in plan.trainings.values() if peer.careful else everything:
+            if training.is_last:  # a model with one branch costs less
+                share = costs.of(training).products / costs.of(trial.last).products
+                seconds[True] += training.stage.epochs * finetuning * share * training.domains[0] / len(target[0])
+            else:
+                seconds[False] += training.stage.epochs * pretraining * training.domains[0] / len(source)
+        counts = Counter(training.is_last for training in plan.trainings.values())
+        totals[peer] = sum(total / min(processes, counts[stage]) for stage, total in seconds.items())
+    return totals
+
+
+def run_whole(peer, plan, processes, device):
+    """Its data is made beforehand and for free, and it stores nothing."""
+    trials = list({trial.last.id: trial for trial in plan.trials.values()}.values())
+    first = {trial.last.parent.id: trial for trial in trials if trial.last.parent}
+    sources = {source.fingerprint: source.samples() for source in {trial.split.source for trial in trials}}
+    targets = {split.fingerprint: arrays_of(split) for split in {trial.split for trial in trials}}
+    early = [(trial.config.method, trial.split.source.fingerprint) for trial in first.values()]
+    late = [
+        (trial.config.method, trial.split.fingerprint, trial.last.parent and trial.last.parent.id) for trial in trials
+    ]
+
+    def pretrain(job, sources):
+        *_, weights = peer.pretrain(early[job][0], sources[early[job][1]], device)
+        return {name: weight.cpu() for name, weight in weights.items()}
+
+    def finetune(job, targets, weights):
+        config, target, parent = late[job]
+        return list(peer.finetune(config, ray.get(weights[parent]) if parent else None, targets[target], device))[-1]
+
+    start = time.perf_counter()
+    with session.embedded():
+        weights = tune_over(pretrain, len(early), min(processes, len(early)), device, sources=sources) if early else []
+        weights = dict(zip(first, map(ray.put, weights), strict=True))
+        accuracies = tune_over(finetune, len(late), min(processes, len(late)), device, targets=targets, weights=weights)
+    return time.perf_counter() - start, sum(accuracies) / len(accuracies)
+
+
+def floor(plan, device, dtype):
+    """Each step's products at the device's peak, or Adam's seven passes over its weights, whichever takes longer."""
+
+    def best_seconds(function):
+        times = []
+        for _ in range(12):
+            start = time.perf_counter()
+            function().view(-1)[0].item()
+            times.append(time.perf_counter() - start)
+        return min(times)
+
+    side = 8192 if device == "cuda" else 1536
+    matrix = torch.ones(side, side, device=device, dtype=getattr(torch, dtype))
+    values = torch.ones(2**28 if device == "cuda" else 2**21, device=device)  # a CPU holds a model in its cache
+    per_product = best_seconds(lambda: matrix @ matrix) / side**3
+    per_value = best_seconds(lambda: values.mul_(1)) / (2 * len(values))
+    costs = Costs()
+    return math.fsum(
+        each.steps * max(3 * costs.of(each).products * per_product, 7 * costs.of(each).weights * per_value)
+        for each in plan.trainings.values()
+    )
+
+
+if __name__ == "__main__":
+    main()

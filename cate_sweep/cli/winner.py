@@ -1,0 +1,39 @@
+"""Commands that put one trial's model to use."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cate_sweep
+from cate_sweep.cli.results import Folder
+
+Choice = Annotated[str | None, typer.Option(rich_help_panel="Which trial: give as many as it takes")]
+
+
+def export(
+    folder: Folder = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("model.safetensors"),
+    study: Choice = None,
+    config: Choice = None,
+    task: Choice = None,
+    subject: Choice = None,
+    session: Choice = None,
+    seed: Choice = None,
+    trial: Choice = None,
+) -> None:
+    """Write one trial's model, with its scaling, channels and classes."""
+    selection = {"study": study, "config": config, "task": task, "subject": subject, "session": session, "seed": seed}
+    typer.echo(f"Wrote {cate_sweep.export(folder, out, **selection, trial=trial)}", err=True)
+
+
+def predict(
+    model: Annotated[Path, typer.Argument(help="A file from 'export'.")],
+    recording: Annotated[Path, typer.Argument(help="A recording, or a feature table.")],
+    method: Annotated[str | None, typer.Option(metavar="FILE.py:CLASS", help="Your own method, if it is one.")] = None,
+    event: Annotated[list[str] | None, typer.Option(help="An annotation that starts a clip. Repeatable.")] = None,
+) -> None:
+    """Label a new recording with an exported model. Prints CSV."""
+    from cate_sweep.report.formats import csv
+
+    typer.echo(csv.render(cate_sweep.predict(model, recording, method=method, events=event)), nl=False)

@@ -1,0 +1,12 @@
+# CATE on your own recordings. As written, it reads two open PhysioNet datasets:
+#   eegmmidb  EEG Motor Movement/Imagery Dataset (Schalk et al.), as the unlabelled source
+#   eegmat    EEG During Mental Arithmetic Tasks (Zyma et al.): rest against arithmetic
+# A recordings table has the columns file, subject and label; see docs/data.md.
+name: own-data
+datasets:
+  motor: {recordings: ../data/eegmmidb/recordings.csv, window: 2}
+  stress: {recordings: ../data/eegmat/recordings.csv, window: 2}
+tasks:
+  - {source: motor, target: stress}
+studies:
+  components: {variant: [full, no_nerm, no_wtrm, no_pretrain]}
