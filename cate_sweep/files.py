@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -30,8 +30,22 @@ def atomic(path: Path) -> Iterator[Path]:
             with written.open("r+b") as file:
                 os.fsync(file.fileno())
         draft.replace(path)
+        _sync(path.parent)  # or a power cut could undo this, yet keep a later removal of what it replaces
+    except OSError as error:
+        if error.errno is None or DRAFT not in str(error.filename or DRAFT):
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from error  # a failed write names no file
     finally:
         remove(draft)
+
+
+def _sync(folder: Path) -> None:
+    with suppress(OSError):  # not every file system can
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def remove(path: Path) -> None:

@@ -1,5 +1,6 @@
 """The files of a sweep's folder, and their columns."""
 
+import zlib
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +11,7 @@ from cate_sweep.errors import InputError
 
 VERSION = 1
 VERSION_KEY = b"cate_sweep.format_version"
+_COLUMNS_KEY = b"cate_sweep.columns_crc32"  # Parquet has checksums for values, but none for their names
 
 Kind = Literal["trials", "epochs", "predictions", "embeddings"]
 
@@ -94,15 +96,40 @@ def file_of(folder: Path, kind: str) -> Path:
 
 
 def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    stamped = schema.with_metadata({**(schema.metadata or {}), VERSION_KEY: str(VERSION)})
+    stamps = {VERSION_KEY: str(VERSION), _COLUMNS_KEY: _checksum(schema)}
+    stamped = schema.with_metadata((schema.metadata or {}) | stamps)
     return pq.ParquetWriter(path, stamped, compression="zstd", write_page_checksum=True)
 
 
 def reader(path: Path) -> pq.ParquetFile:
     file = pq.ParquetFile(path, page_checksum_verification=True)
-    version = (file.schema_arrow.metadata or {}).get(VERSION_KEY)
-    if version is None:
+    stamps, checksum = file.schema_arrow.metadata or {}, _checksum(file.schema_arrow)
+    version = stamps.get(VERSION_KEY)
+    if version is None and _COLUMNS_KEY not in stamps:
         raise InputError(f"{path} was not written by cate-sweep. Move it away, or choose another folder.")
+    if not (version and version.isdigit()):
+        raise Damaged(path)
     if int(version) > VERSION:
         raise InputError(f"{path} has format version {int(version)}, from a newer cate-sweep. Upgrade to open it.")
+    if stamps.get(_COLUMNS_KEY, checksum) != checksum:
+        raise Damaged(path)
     return file
+
+
+def _checksum(schema: pa.Schema) -> bytes:
+    return b"%d" % zlib.crc32(",".join(schema.names).encode())
+
+
+def is_sound(path: Path) -> bool:
+    """Whether all of a file can be read."""
+    try:
+        with reader(path) as file:
+            for group in range(file.num_row_groups):
+                file.read_row_group(group, use_threads=False)
+    except Damaged:
+        return False
+    except (InputError, PermissionError, MemoryError):
+        raise
+    except Exception:  # damage shows as almost any error
+        return False
+    return True

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from cate_sweep.errors import InputError
 from cate_sweep.files import DRAFT, atomic, remove
 from cate_sweep.store import shelf
-from cate_sweep.store.format import SCHEMAS, Damaged, Kind, file_of, reader, writer
+from cate_sweep.store.format import SCHEMAS, Kind, file_of, is_sound, reader, writer
 from cate_sweep.store.outline import StoredPlan
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._lock = FileLock(folder / ".lock", blocking=False)
+        self._sound: set[tuple[Path, int]] = set()
 
     def __enter__(self) -> Self:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -44,18 +45,20 @@ class Store:
         self._lock.release()
 
     def finished(self) -> set[str]:
-        """Like `finished_trials`, but a damaged file is set aside, so that its trials are trained again."""
-        while True:
-            try:
-                return finished_trials(self.folder)
-            except Damaged as error:
-                self.set_aside(error.path)
+        """Like `finished_trials`, but first reads each file whole, once, and sets aside those that are damaged."""
+        for kind in SCHEMAS:
+            for path in shelf.files(shelf.sources(self.folder), kind):
+                if (state := (path, path.stat().st_ctime_ns)) in self._sound or is_sound(path):
+                    self._sound.add(state)
+                else:
+                    self._set_aside(path)
+        return finished_trials(self.folder)
 
-    def set_aside(self, path: Path) -> None:
+    def _set_aside(self, path: Path) -> None:
         kept = self.folder / "damaged" / f"{time.time_ns()}-{path.name}"
         kept.parent.mkdir(exist_ok=True)
         path.rename(kept)
-        log.warning("%s is damaged, and was moved to %s. What it held will be trained again.", path, kept)
+        log.warning("%s is damaged, and was moved to %s. A run trains the trials that now lack rows.", path, kept)
 
     def write_plan(self, plan: StoredPlan) -> None:
         plan.write(file_of(self.folder, "plan"))

@@ -1,11 +1,12 @@
 """The driver's part: hand out jobs, and keep what comes back."""
 
+import errno
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 
-from cate_sweep.errors import InputError
 from cate_sweep.store import Store
-from cate_sweep.store.stages import ArrayFiles, Stages
+from cate_sweep.store.stages import Checkpoints, Stages
 from cate_sweep.sweep.costs import Costs
 from cate_sweep.sweep.job import Finished, Job, Progress
 from cate_sweep.sweep.packing import Pack, Packer
@@ -22,7 +23,7 @@ class Driver:
     ) -> None:
         """`scores` has every finished trial, and gains those that end here."""
         self._plan, self._store, self._scores, self._costs, self._display = plan, store, scores, costs, display
-        self._stages, self._checkpoints = Stages(store.folder), ArrayFiles(store.folder / "checkpoints")
+        self._stages, self._checkpoints = Stages(store.folder), Checkpoints(store.folder)
         self._queue = Queue(self._stages, costs, packer)
         self._trials: defaultdict[str, list[Trial]] = defaultdict(list)  # by their last training
         self._shares: dict[Pack, float] = {}  # of the packs that are out
@@ -32,19 +33,21 @@ class Driver:
         self._add(plan.trials.values())
 
     @property
-    def is_busy(self) -> bool:
-        return bool(self._shares)
+    def has_packs(self) -> bool:
+        return self._queue.has_packs
 
-    def take(self) -> tuple[Pack, Job] | None:
-        if (pack := self._queue.take()) is None:
-            return None
-        self._shares[pack] = 0
+    def take(self) -> Pack | None:
+        if pack := self._queue.take():
+            self._shares[pack] = 0
+        return pack
+
+    def job(self, pack: Pack) -> Job:
         trainings = pack.trainings
         parents = {training.parent.id for training in trainings if training.parent}
         embedded = (
             each.id for each in trainings for trial in self._trials.get(each.id, ()) if trial.id in self._plan.embedded
         )
-        return pack, Job(
+        return Job(
             trainings,
             pack.options,
             pack.threads,
@@ -59,6 +62,7 @@ class Driver:
         self._shares[pack] = progress.share
         for training, checkpoint in zip(pack.trainings, progress.checkpoints or (), strict=False):
             self._checkpoints.write(training.id, checkpoint)
+            pack.attempts = 0  # it is getting on, so a long training may outlast any number of machines
         self._show()
 
     def finish(self, pack: Pack, finished: list[Finished]) -> None:
@@ -79,6 +83,7 @@ class Driver:
         self._close(pack, pack.trainings, len(results))
 
     def fail(self, pack: Pack, error: str) -> None:
+        print(f"A pack of {len(pack.trainings)} failed:\n{error.strip()}\n", file=sys.stderr)  # into Ray's log
         lost = self._queue.fail(pack)
         trials = [trial for training in lost for trial in self._trials.pop(training.id, [])]
         self.failures += [(trial, error) for trial in trials]
@@ -103,7 +108,7 @@ class Driver:
 
     def _weights(self, id: str) -> dict:
         if (weights := self._stages.weights(id)) is None:
-            raise InputError(f"{self._store.folder / 'stages'} lost a file during the sweep. Run it again to go on.")
+            raise FileNotFoundError(errno.ENOENT, "it was lost during the sweep", str(self._stages.path(id)))
         return weights
 
     def _show(self) -> None:

@@ -1,14 +1,44 @@
 """Progress on standard error: a bar on a terminal, and a line now and then in a log."""
 
+import io
+import logging
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import timedelta
-from typing import NamedTuple, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 _LINE_SECONDS = 30
+
+
+@contextmanager
+def diverted(path: Path) -> Iterator[None]:
+    """Sends what libraries print to a file. The package's own warnings stay where they were."""
+    with ExitStack() as stack:
+        if not (log := logging.getLogger("cate_sweep")).hasHandlers():
+            log.addHandler(handler := logging.StreamHandler())
+            stack.callback(log.removeHandler, handler)
+        file: Any = _Log(path)
+        stack.enter_context(redirect_stdout(file))
+        stack.enter_context(redirect_stderr(file))
+        yield
+
+
+class _Log(io.TextIOBase):
+    """Never closed and never failing, since libraries keep the streams that they find, and disks fill up."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+
+    def write(self, text: str) -> int:
+        with suppress(OSError), self._path.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+        return len(text)
 
 
 class Tally(NamedTuple):

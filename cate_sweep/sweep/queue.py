@@ -39,6 +39,10 @@ class Queue:
         self._waiting[training.parent.id].append(training)
         self.add(training.parent)
 
+    @property
+    def has_packs(self) -> bool:
+        return bool(self._ready or self._packs)
+
     def take(self) -> Pack | None:
         if self._ready:
             self._push(self._packer.cut(self._ready))

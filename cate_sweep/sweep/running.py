@@ -1,13 +1,12 @@
 """One run of a sweep, from its file to its results."""
 
-import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from cate_sweep import data as corpora
-from cate_sweep.errors import Incomplete, InputError
+from cate_sweep.errors import InputError
 from cate_sweep.files import atomic
 from cate_sweep.space import Space, load_space, yaml_text
 from cate_sweep.space.loading import Overrides
@@ -15,17 +14,15 @@ from cate_sweep.store import Results, Store
 from cate_sweep.store.format import file_of
 from cate_sweep.store.stages import Stages
 from cate_sweep.store.writer import finished_trials, validation_scores
-from cate_sweep.sweep.configs import label
+from cate_sweep.sweep.conclusion import conclude
 from cate_sweep.sweep.costs import Costs
 from cate_sweep.sweep.driver import Driver
-from cate_sweep.sweep.hardware import choose_device, choose_dtype
+from cate_sweep.sweep.hardware import Machine, capacity, choose_device, choose_dtype
 from cate_sweep.sweep.packing import Packer
 from cate_sweep.sweep.plan import Plan
-from cate_sweep.sweep.progress import Display
-from cate_sweep.sweep.ray_tune import session
+from cate_sweep.sweep.progress import Display, diverted
+from cate_sweep.sweep.ray_tune import machines, session
 from cate_sweep.sweep.trials import Trial
-
-log = logging.getLogger(__name__)
 
 PathLike = str | Path
 
@@ -76,6 +73,7 @@ class _Sweep(ExitStack):
     ) -> None:
         super().__init__()
         self._path, self._address, self._costs = Path(path), address, Costs()
+        self._cluster: list[Machine] | None = None
         self._space = _with_data(load_space(path, demo, overrides), data, demo)
         self._folder = Path(out) if out else Path("results", self._space.name)
 
@@ -95,7 +93,7 @@ class _Sweep(ExitStack):
             finally:
                 store.write_plan(stored := plan.stored())
                 store.merge(stored)
-            return _conclude(Results(self._folder), plan, len(missing), failures)
+            return conclude(Results(self._folder), plan, len(missing), failures)
 
     def describe(self) -> str:
         plan = self._plan()
@@ -119,9 +117,10 @@ class _Sweep(ExitStack):
     def _plan(self) -> Plan:
         if self._address:
             self.enter_context(session.joined(self._address))
+            self._cluster = machines.expected(wait=self._space.device == "auto")
         with _blaming(self._path):
-            self._device = choose_device(self._space, session.has_gpus() if self._address else None)
-            dtype = choose_dtype(self._space, self._device)
+            self._device = choose_device(self._space, self._cluster)
+            dtype = choose_dtype(self._space, self._device, bool(self._address), _earlier_dtype(self._folder))
             return Plan(self._space.model_copy(update={"compute_dtype": dtype}), dtype)
 
     def _scores(self, plan: Plan, finished: set[str]) -> dict[str, float | None]:
@@ -148,14 +147,13 @@ class _Sweep(ExitStack):
     ) -> list[tuple[Trial, str]]:
         with ExitStack() as stack:
             display = stack.enter_context(Display())
-            noise = stack.enter_context((self._folder / "ray.log").open("a", encoding="utf-8"))
-            stack.enter_context(redirect_stdout(noise))
-            stack.enter_context(redirect_stderr(noise))
+            stack.enter_context(diverted(self._folder / "ray.log"))
             if not self._address:
                 stack.enter_context(session.embedded())
             from cate_sweep.sweep.ray_tune.tuner import tune_packs
 
-            packer = Packer(plan, self._costs, self._device, session.capacity(self._device), size)
+            room = capacity(self._cluster or machines.live(), self._device)
+            packer = Packer(plan, self._costs, self._device, room, size)
             driver = Driver(plan, store, scores, self._costs, packer, display)
             tune_packs(driver, packer.slots)
             return driver.failures
@@ -180,6 +178,12 @@ def _blaming(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error.__cause__
 
 
+def _earlier_dtype(folder: Path) -> str | None:
+    with suppress(OSError, InputError):
+        return load_space(folder / "sweep.yaml").compute_dtype
+    return None
+
+
 def _write_space(plan: Plan, path: Path) -> None:
     space = plan.space.model_copy(update={"params": plan.configs.shared_params()})
     with atomic(path) as draft:
@@ -188,28 +192,3 @@ def _write_space(plan: Plan, path: Path) -> None:
 
 def _span(values: set[int]) -> str:
     return f"{min(values):,}" + f" to {max(values):,}" * (len(values) > 1)
-
-
-def _conclude(results: Results, plan: Plan, trained: int, failures: list[tuple[Trial, str]]) -> Results:
-    listing = results.folder / "failures.log"
-    listing.unlink(missing_ok=True)
-    status = results.table("trials", ["status"])["status"].to_pylist()
-    diverged, planned = status.count("diverged"), len(plan.trials)
-    text = f"{len(status):,} of {planned:,} trials" + " on simulated data" * plan.library.simulated
-    text += f" are in {results.folder}" + f"; {diverged:,} diverged" * bool(diverged)
-    log.info("%s.%s", text, "" if trained else " Nothing was left to train.")
-    if failures:
-        with listing.open("w", encoding="utf-8") as file:
-            for trial, error in failures:
-                names = f"{trial.task.title}, subject {trial.split.subject}, seed {trial.last.seed}"
-                file.write(f"trial {trial.id}: {names}, {label(trial.config.values)}\n{error.strip()}\n\n")
-        cause = failures[0][1].strip().splitlines()[-1]
-        message = (
-            f"{len(failures):,} trials could not run. The first: {cause}\nSee {listing}; a new run tries them again."
-        )
-        raise Incomplete(message, results)
-    if len(status) < planned:
-        raise Incomplete(f"{planned - len(status):,} trials did not run. See {results.folder / 'ray.log'}.", results)
-    if diverged == planned:
-        raise Incomplete("Every trial diverged. Lower the learning rate.", results)
-    return results

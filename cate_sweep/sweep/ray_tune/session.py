@@ -2,14 +2,19 @@
 
 import logging
 import os
+import secrets
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
 from unittest.mock import patch
 
 import cate_sweep
 from cate_sweep.errors import InputError
-from cate_sweep.sweep.hardware import Capacity, Device, gpu_memory
+from cate_sweep.sweep import signals
+from cate_sweep.sweep.ray_tune.janitor import janitor
 
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -19,29 +24,49 @@ _SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's takes seconds, and then reports success
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the store is the only record
 }
-_EMBEDDED_SETTINGS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
 # A step frees and takes the same megabytes again and again. glibc would return them to the kernel each time.
 _WORKER_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
 @contextmanager
-def embedded() -> Iterator[None]:
+def private() -> Iterator[str]:
+    """Ray's processes that start in this block talk over loopback only, and end with it. Yields their folder."""
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, _SETTINGS | _EMBEDDED_SETTINGS | _WORKER_SETTINGS))
+        sealed = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+        stack.enter_context(patch.dict(os.environ, _SETTINGS | _WORKER_SETTINGS | sealed))
+        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)  # or Ray writes one into the home folder
+        os.environ.pop("RAY_ADDRESS", None)
         import ray
 
         if ray.is_initialized():
             raise InputError("Ray is already running in this process. Pass address='auto' to use it.")
-        # The first keeps Ray on loopback even if it was imported earlier. The API server probes cloud metadata.
-        stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-        stack.enter_context(patch("ray._private.node.Node.start_api_server", lambda *_, **__: None))
-        # Not under TMPDIR, which can be too long for a socket's path.
-        folder = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="cate-", dir="/tmp", ignore_cleanup_errors=True)
-        )
-        stack.callback(ray.shutdown)
-        ray.init("local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR, _temp_dir=folder)
-        yield
+        tokens = ray._raylet.AuthenticationTokenLoader.instance()
+        tokens.reset_cache()
+        stack.callback(tokens.reset_cache)
+        folder = tempfile.mkdtemp(prefix="cate-", dir="/tmp")  # TMPDIR can be too long for a socket's path
+        group = stack.enter_context(janitor(folder))
+        for name, value in {
+            "ray_constants.ENABLE_RAY_CLUSTER": False,  # loopback, even if Ray was imported earlier
+            "node.Node.start_api_server": _nothing,  # it probes cloud metadata
+            "utils.get_dashboard_dependency_error": ImportError,  # no metrics servers, even with ray[default]
+            "services.ConsolePopen": partial(ray._private.services.ConsolePopen, process_group=group),
+        }.items():
+            stack.enter_context(patch(f"ray._private.{name}", value))
+        yield folder
+
+
+@contextmanager
+def embedded() -> Iterator[None]:
+    with private() as folder:
+        import ray
+        import torch
+
+        cores = ray._private.utils.get_num_cpus(override_docker_cpu_warning=True)
+        if hasattr(os, "sched_getaffinity"):  # Ray overlooks the share that Slurm or taskset gives
+            cores = min(cores, len(os.sched_getaffinity(0)))
+        devices = {"num_cpus": cores, "num_gpus": torch.cuda.device_count()}
+        with _connected("local", include_dashboard=False, _temp_dir=folder, **devices):
+            yield
 
 
 @contextmanager
@@ -51,28 +76,47 @@ def joined(address: str) -> Iterator[None]:
         import ray
 
         if not ray.is_initialized():
-            stack.callback(ray.shutdown)
+            if address == "auto":
+                address = os.environ.get("RAY_ADDRESS") or address
             shipped = {"py_modules": [cate_sweep], "env_vars": _WORKER_SETTINGS}  # workers run the driver's code
             try:
-                ray.init(address, runtime_env=shipped, log_to_driver=False, logging_level=logging.ERROR)
-            except ConnectionError:
+                _knock(address)
+                stack.enter_context(_connected(address, runtime_env=shipped))
+            except (ConnectionError, TimeoutError, socket.gaierror):
                 raise InputError(f"No Ray cluster answers at {address}. Start one, or leave out --address.") from None
+            except (ray.exceptions.RayError, RuntimeError, ValueError, OSError) as error:
+                way_on = "Run this on the cluster's head, with its token and its versions of Ray and Python."
+                raise InputError(f"Cannot join {address}: {' '.join(str(error).split())[:300]}\n{way_on}") from None
         yield
 
 
-def has_gpus() -> bool:
-    return any(machine.get("GPU") for machine in _machines())
+def _knock(address: str) -> None:
+    """Ray itself would try a dead address for minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
+        raise InputError(f"'{address}' is no address to join. Run this on the cluster's head, with auto or HOST:PORT.")
+    socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
 
 
-def capacity(device: Device) -> Capacity:
-    machines = [machine for machine in _machines() if machine.get("GPU" if device == "cuda" else "CPU")]
-    cores = int(min(machine["CPU"] for machine in machines))
-    if device == "cuda":
-        return Capacity(int(sum(machine["GPU"] for machine in machines)), cores, gpu_memory())
-    return Capacity(len(machines), cores, min(machine["memory"] for machine in machines))
-
-
-def _machines() -> list[dict[str, float]]:
+@contextmanager
+def _connected(address: str, **options: Any) -> Iterator[None]:
     import ray
 
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    try:
+        with (
+            signals.held(),
+            # Ray's own handlers would turn SIGTERM into an abort.
+            patch("ray._private.utils.set_sigterm_handler", _nothing),
+            patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+        ):
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+        yield
+    finally:
+        with signals.held():
+            ray.shutdown()
+
+
+def _nothing(*arguments: object, **options: object) -> None:
+    pass

@@ -12,13 +12,20 @@ NEWS = "news"
 
 def train_pack(config: dict[str, Any], mailbox: Any) -> None:
     """Reports progress, and then the results or an error's text. The worker outlives an error."""
+    import torch
+
     from cate_sweep.sweep.job import work
 
     try:
-        for news in work(receive(mailbox, config["job"])):
+        for news in work(receive(mailbox, config["ticket"])):
             tune.report({NEWS: _Sealed(news)})
+        return
     except Exception:
-        tune.report({NEWS: _Sealed(traceback.format_exc())})
+        error = traceback.format_exc()
+    tune.report({NEWS: _Sealed(error)})
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()  # raises after a device's own error, and so ends a worker that would fail every pack
+        torch.cuda.empty_cache()
 
 
 class _Sealed:
