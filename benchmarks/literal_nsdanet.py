@@ -54,6 +54,8 @@ class Layer(nn.Module):
 class Literal(nn.Module):
     """Its tensors are in the order of the product's, and hold as many numbers each."""
 
+    standardise = True
+
     def __init__(self, n_channels: int, n_times: int, n_classes: int, nonstationary: bool, dropout: float) -> None:
         super().__init__()
         n_tokens = (n_times - 50) // 15 + 1
@@ -77,10 +79,11 @@ class Literal(nn.Module):
             raw = x.detach()
             mu, sigma = raw.mean(1, keepdim=True), (raw.var(1, correction=0, keepdim=True) + 1e-5).sqrt()
             factors = [self.projectors[0](raw, sigma).clamp(-5, 5).exp(), self.projectors[1](raw, mu)]
+        if standardised := factors and self.standardise:
             x = (x - mu) / sigma
         for layer in self.layers:
             x = layer(x, *factors)
-        return x * sigma + mu if factors else x
+        return x * sigma + mu if standardised else x
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.features(x))

@@ -98,8 +98,8 @@ def test_a_prediction_does_not_depend_on_the_other_test_clips():
 
 
 def test_a_part_that_is_off_ignores_its_parameters():
-    off = {"adaptation": False, "recombination": False}
-    assert stage_of(**off, nwd_weight=3, nwd_ramp=5, segments=4) == stage_of(**off)
+    off = {"attention": "plain", "adaptation": False, "recombination": False}
+    assert stage_of(**off, standardise_tokens=False, nwd_weight=3, nwd_ramp=5, segments=4) == stage_of(**off)
 
 
 def test_either_attention_starts_from_the_same_weights():

@@ -40,6 +40,7 @@ def twins(sample, n_classes, **params):
     """Both forms with the same weights, none at its neutral first value."""
     ours = build(sample, n_classes, dropout=0, **params)
     literal = Literal(*sample, n_classes, ours.nonstationary is not None, dropout=0).double()
+    literal.standardise = params.get("standardise_tokens", True)
     with torch.no_grad():
         for (name, weight), theirs in zip(ours.named_parameters(), literal.parameters(), strict=True):
             weight.add_(0.05 * torch.randn_like(weight))
@@ -67,10 +68,10 @@ def test_as_transnet_it_has_the_authors_number_of_weights(channels, classes, dep
     assert sum(weight.numel() for weight in model.parameters()) == weights
 
 
-@pytest.mark.parametrize("attention", ["plain", "nonstationary"])
+@pytest.mark.parametrize("params", [{}, {"attention": "plain"}, {"standardise_tokens": False}], ids=str)
 @pytest.mark.parametrize("sample", [(22, 1000), (3, 257), (1, 50)], ids=str)
-def test_outputs_gradients_and_running_statistics_are_the_literal_ones(sample, attention):
-    ours, literal = twins(sample, 3, attention=attention)
+def test_outputs_gradients_and_running_statistics_are_the_literal_ones(sample, params):
+    ours, literal = twins(sample, 3, **params)
     for size in 3, 2:
         x, y = drifting(size, *sample), torch.arange(size)
         logits = [model(x) for model in (ours, literal)]

@@ -27,6 +27,7 @@ class Nsdanet(Method):
     pool_stride: int = Field(15, ge=1)
     dropout: DropoutRate = 0.5
 
+    standardise_tokens: bool = True
     segments: int = Field(8, ge=2, le=256)
     nwd_weight: Weight = 1.0
     nwd_ramp: Positive = 1000.0
@@ -50,6 +51,7 @@ class Nsdanet(Method):
         settings = self.model_dump(include={"d_model", "heads", "depth", "kernel_scale", "pool_size", "pool_stride"})
         settings |= {
             "nonstationary": self.attention == "nonstationary",
+            "standardise": self.attention == "nonstationary" and self.standardise_tokens,
             "adapts": self.adaptation,
             "segments": self.segments if self.recombination else None,
         }

@@ -71,10 +71,11 @@ class Projector(nn.Module):
 
 
 class Nonstationary(nn.Module):
-    """Runs an encoder on standardised tokens, and gives it back through τ and Δ what standardising removed."""
+    """Runs an encoder with τ and Δ, which tell it of the statistics that standardising the tokens removes."""
 
-    def __init__(self, n_tokens: int, d_model: int) -> None:
+    def __init__(self, n_tokens: int, d_model: int, standardise: bool) -> None:
         super().__init__()
+        self.standardise = standardise
         self.log_tau, self.delta = Projector(n_tokens, d_model, 1), Projector(n_tokens, d_model, n_tokens)
 
     def forward(self, x: Tensor, encoder: Encoder) -> Tensor:
@@ -82,4 +83,5 @@ class Nonstationary(nn.Module):
         mu = fixed.mean(1, keepdim=True)
         sigma = ((fixed - mu).square().mean(1, keepdim=True) + 1e-5).sqrt()
         tau = self.log_tau(fixed, sigma).clamp(-_MAX_LOG_TAU, _MAX_LOG_TAU).exp()
-        return encoder((x - mu) / sigma, (tau, self.delta(fixed, mu))) * sigma + mu
+        factors = tau, self.delta(fixed, mu)
+        return encoder((x - mu) / sigma, factors) * sigma + mu if self.standardise else encoder(x, factors)

@@ -25,6 +25,7 @@ class Network(Model):
         pool_size: int,
         pool_stride: int,
         nonstationary: bool,
+        standardise: bool,
         adapts: bool,
         segments: int | None,
     ) -> None:
@@ -38,7 +39,7 @@ class Network(Model):
         self.fusion = nn.Sequential(nn.Conv1d(2 * n_tokens, n_tokens, 1), nn.BatchNorm1d(n_tokens), nn.ELU())
         self.head = nn.Linear(n_tokens * d_model, shape.n_classes)
         # Built last, so that the rest starts from the same weights with either attention.
-        self.nonstationary = Nonstationary(n_tokens, d_model) if nonstationary else None
+        self.nonstationary = Nonstationary(n_tokens, d_model, standardise) if nonstationary else None
 
     def features(self, x: Tensor) -> Tensor:
         tokens = self.pooling(self.convolution(x)).flatten(0, 1)  # both streams, as one batch
