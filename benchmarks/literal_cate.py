@@ -33,18 +33,19 @@ def perturb(approximation, detail, config):
 
 def wtrm_view(x, config):
     """Eq. 4-7, with PyWavelets."""
-    coefficients = (torch.from_numpy(part) for part in pywt.dwt(x.cpu().numpy(), config.wavelet))
+    coefficients = (torch.from_numpy(part) for part in pywt.dwt(x.movedim(-1, 0).cpu().numpy(), config.wavelet, axis=0))
     changed = (part.numpy() for part in perturb(*coefficients, config))
-    return torch.from_numpy(pywt.idwt(*changed, config.wavelet)[..., : x.shape[-1]]).to(x.device)
+    return torch.from_numpy(pywt.idwt(*changed, config.wavelet, axis=0)[: x.shape[-1]]).movedim(0, -1).to(x.device)
 
 
 def haar_view(x, config):
     """The same in PyTorch, for five bands, as a careful engineer would write it."""
-    padded = torch.cat([x, x[..., -1:]], -1)
-    even, odd = padded[..., 0::2], padded[..., 1::2]
+    bands = x.movedim(-1, 0)
+    padded = torch.cat([bands, bands[-1:]])
+    even, odd = padded[0::2], padded[1::2]
     approximation, detail = perturb((even + odd) / math.sqrt(2), (even - odd) / math.sqrt(2), config)
-    pairs = torch.stack([approximation + detail, approximation - detail], -1)
-    return pairs.flatten(-2)[..., :-1] / math.sqrt(2)
+    pairs = torch.stack([approximation + detail, approximation - detail], 1)
+    return pairs.flatten(0, 1)[:-1].movedim(0, -1) / math.sqrt(2)
 
 
 def pretraining_loss(network, views, config):

@@ -21,8 +21,12 @@ from cate_sweep.files import atomic, cache_folder
 
 log = logging.getLogger(__name__)
 
-# One thread: a core is better spent on another pack, and results then do not depend on the number of cores.
-_CONFIG = {"cpp.threads": 1, "compile_threads": 1, "size_asserts": False}
+_CONFIG = {
+    "cpp.threads": 1,  # a core is better spent on another pack
+    "compile_threads": 1,
+    "size_asserts": False,
+    "cpp.vec_isa_ok": True,  # or each process spends seconds on trying the compiler
+}
 
 
 class Compiled(NamedTuple):
@@ -43,9 +47,10 @@ def compile_step(function: Callable[..., Tensor], arguments: tuple, batch_axis: 
         folder = cache_folder("compiled")
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(folder / "inductor"))
         path = folder / _key(flat, leaves)
-        with FileLock(path.with_suffix(".lock")):
-            if not _is_intact(path):
-                _compile(flat, leaves, arguments[1], batch_axis, path)
+        with torch._inductor.config.patch(_CONFIG):
+            with FileLock(path.with_suffix(".lock")):
+                if not _is_intact(path):
+                    _compile(flat, leaves, arguments[1], batch_axis, path)
             artifact = torch._inductor.CompiledArtifact.load(path=str(path), format="binary")
             return Compiled(artifact, frozenset(json.loads(path.with_suffix(".json").read_text())["sizes"]))
     except Exception:
@@ -55,7 +60,7 @@ def compile_step(function: Callable[..., Tensor], arguments: tuple, batch_axis: 
 
 def _key(function: Callable, leaves: list[Tensor]) -> str:
     """From the traced operations, so that no edit anywhere in a model's code can meet a stale entry."""
-    import torch._inductor
+    import torch._inductor.config
     from torch.fx.experimental.proxy_tensor import make_fx
 
     graph = make_fx(function)(*leaves)
@@ -97,9 +102,7 @@ def _compile(function: Callable, leaves: list[Tensor], samples: Sequence[Tensor]
         fakes: list = [fake(leaf) for leaf in leaves]
         graph = make_fx(function)(*fakes)
     with torch._guards.tracing(torch._guards.TracingContext(mode)):
-        artifact = torch._inductor.standalone_compile(
-            graph, fakes, dynamic_shapes="from_tracing_context", options={"config_patches": _CONFIG}
-        )
+        artifact = torch._inductor.standalone_compile(graph, fakes, dynamic_shapes="from_tracing_context")
     # Tracing and compiling each assume things of the size, and record them as guards.
     conditions = {guard.expr for guard in shapes.guards}
     sizes = [n for n in range(2, largest) if all(condition.xreplace({symbol: n}) for condition in conditions)]

@@ -44,7 +44,7 @@ class Pretraining(Model):
 
     def loss(self, batch: Batch) -> Figures:
         nerm, wtrm, scale = self.views(batch.x)
-        z_nerm, z_wtrm = F.normalize(self.extractor(nerm)), F.normalize(self.extractor(wtrm))
+        z_nerm, z_wtrm = F.normalize(self.extractor(torch.cat([nerm, wtrm]))).unflatten(0, (2, -1))
         align = 2 - 2 * (z_nerm * z_wtrm).sum(1).mean()  # Eq. 11
         style = _gram_error(z_nerm) + _gram_error(z_wtrm)  # Eq. 12
         style = torch.where(self.knob("gram_sum") > 0, style, style / batch.x.shape[0] ** 2)

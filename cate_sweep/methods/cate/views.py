@@ -32,10 +32,11 @@ class WaveletView(nn.Module):
             "from_detail": pywt.idwt(None, units, wavelet)[:, :n_bands],
         }
         for name, matrix in matrices.items():
-            self.register_buffer(name, torch.tensor(matrix).contiguous(), persistent=False)
+            self.register_buffer(name, torch.tensor(matrix.T).contiguous(), persistent=False)
 
     def forward(self, x: Tensor, mask_prob: Tensor, keep_unmasked: Tensor) -> Tensor:
-        approximation, detail = x @ self.to_approximation, x @ self.to_detail
+        bands = x.flatten(0, -2).T  # a row for each band: long rows multiply several times faster than short ones
+        approximation, detail = self.to_approximation @ bands, self.to_detail @ bands
 
         def mask(probability: Tensor) -> Tensor:
             return (torch.rand_like(detail) < probability).to(x.dtype)
@@ -44,6 +45,7 @@ class WaveletView(nn.Module):
         approximation_gain = 1 + masked * PERTURBATION * torch.randn_like(approximation)
         detail_gain = 0.5 * suppressed + enhanced * (1 + PERTURBATION * torch.randn_like(detail))
         detail_gain = detail_gain + keep_unmasked * (1 - suppressed) * (1 - enhanced)
-        return (approximation * approximation_gain) @ self.from_approximation + (
+        bands = self.from_approximation @ (approximation * approximation_gain) + self.from_detail @ (
             detail * detail_gain
-        ) @ self.from_detail
+        )
+        return bands.T.reshape(x.shape)
