@@ -17,10 +17,10 @@ class Unmixing(Projected):
         x = batch.x
         partner = torch.rand(x.shape[0], device=x.device).argsort()
         share = symmetric_beta(self.knob("mixup_alpha"), 1)[0]
-        z, z_mixed = map(F.normalize, self.project(x, torch.lerp(x.index_select(0, partner), x, share)))
+        z, z_mixed = map(F.normalize, self.project(x, share * x + (1 - share) * x.index_select(0, partner)))
         # The second batch is the first in another order, so its B scores repeat these, and each has half the odds.
         log_p = (z_mixed / self.knob("temperature") @ z.T).log_softmax(1) - math.log(2)
-        return -torch.lerp(log_p.gather(1, partner[:, None])[:, 0], log_p.diagonal(), share).mean()
+        return -(share * log_p.diagonal() + (1 - share) * log_p.gather(1, partner[:, None])[:, 0]).mean()
 
 
 class ContrastiveMixup(Contrastive):

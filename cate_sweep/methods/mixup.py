@@ -17,14 +17,14 @@ class Mixed(Classifier):
         n_groups = self.n_domains if self.n_domains > 1 else n
         ring = torch.rand(n_groups, device=batch.x.device).argsort()
         partner = ring.roll(-1).index_select(0, ring.argsort())
-        share = symmetric_beta(self.knob("mixup_alpha"), n_groups)[:, None]
+        shares = symmetric_beta(self.knob("mixup_alpha"), n_groups)
 
         def mix(rows: Tensor) -> Tensor:
-            groups = rows.reshape(n_groups, -1)
-            return torch.lerp(groups.index_select(0, partner), groups, share).view_as(rows)
+            groups, share = rows.unflatten(0, (n_groups, -1)), shares.view(-1, *[1] * rows.ndim)
+            return (share * groups + (1 - share) * groups.index_select(0, partner)).flatten(0, 1)
 
         is_class = batch.y[:, None] == torch.arange(self.head.out_features, device=batch.y.device)
-        return F.cross_entropy(self(mix(batch.x)), mix(is_class.to(share.dtype)))
+        return F.cross_entropy(self(mix(batch.x)), mix(is_class.to(shares.dtype)))
 
 
 class Mixup(Erm):

@@ -1,5 +1,6 @@
 """What every registered method owes, under every protocol that it serves."""
 
+import shutil
 from dataclasses import replace
 from functools import cache
 
@@ -64,12 +65,12 @@ def last_training(method, protocol, subject="0", target=None):
     return Recipe(config, context_of(split)).trial(request.task, split, 0, "float64", {}).last
 
 
-def train(*trainings, stacked=False):
+def train(*trainings, **options):
     """As one pack, after their ancestors as another."""
     parents = [training.parent for training in trainings if training.parent]
-    earlier = train(*parents, stacked=stacked) if parents else []
+    earlier = train(*parents, **options) if parents else []
     inherited = {parent.id: finished.weights for parent, finished in zip(parents, earlier, strict=True)}
-    *_, finished = work(Job(list(trainings), Options("cpu", "float64", stacked), 1, inherited=inherited))
+    *_, finished = work(Job(list(trainings), Options("cpu", "float64", **options), 1, inherited=inherited))
     return finished
 
 
@@ -86,6 +87,12 @@ def retuned(method, protocol):
     return method
 
 
+def assert_same(found, expected):
+    for key, weight in expected.weights.items():
+        np.testing.assert_allclose(found.weights[key], weight, rtol=1e-7, atol=1e-8, err_msg=key)
+    np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-6)  # stored as float32
+
+
 @every_case
 def test_learns_a_planted_signal(name, protocol, backbone):
     (finished,) = train(last_training(method_of(name, backbone, epochs=12), protocol))
@@ -97,10 +104,16 @@ def test_is_the_same_alone_and_in_a_stack(name, protocol, backbone):
     method = method_of(name, backbone, epochs=1)
     pack = last_training(method, protocol), last_training(retuned(method, protocol), protocol, subject="1")
     for training, stacked in zip(pack, train(*pack, stacked=True), strict=True):
-        (alone,) = train(training)
-        for key, weight in alone.weights.items():
-            np.testing.assert_allclose(stacked.weights[key], weight, rtol=1e-7, atol=1e-8, err_msg=key)
-        np.testing.assert_allclose(stacked.probabilities, alone.probabilities, atol=1e-6)  # stored as float32
+        assert_same(stacked, *train(training))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
+@every_case
+def test_is_the_same_compiled(name, protocol, backbone, caplog):
+    training = last_training(method_of(name, backbone, epochs=1), protocol)
+    assert_same(*train(training, compiled=True), *train(training))
+    assert "could not be compiled" not in caplog.text
 
 
 @every_case
