@@ -11,7 +11,7 @@ from cate_sweep.errors import InputError
 
 VERSION = 1
 VERSION_KEY = b"cate_sweep.format_version"
-_COLUMNS_KEY = b"cate_sweep.columns_crc32"  # Parquet has checksums for values, but none for their names
+_COLUMNS_KEY = b"cate_sweep.columns_crc32"  # Parquet has checksums for values, but none for names and types
 
 Kind = Literal["trials", "epochs", "predictions", "embeddings"]
 
@@ -117,7 +117,8 @@ def reader(path: Path) -> pq.ParquetFile:
 
 
 def _checksum(schema: pa.Schema) -> bytes:
-    return b"%d" % zlib.crc32(",".join(schema.names).encode())
+    columns = ",".join(f"{field.name} {field.type}" for field in schema)
+    return b"%d" % zlib.crc32(columns.replace("<element:", "<item:").encode())  # Parquet renames the inside of a list
 
 
 def is_sound(path: Path) -> bool:

@@ -52,7 +52,7 @@ def choose_dtype(space: Space, device: Device, on_cluster: bool, earlier: object
     if not on_cluster:
         return "bfloat16" if has_bfloat16(device) else "float32"
     if earlier in ("bfloat16", "float32"):
-        return earlier  # type: ignore[return-value]
+        return earlier
     return "bfloat16" if device == "cuda" else "float32"
 
 

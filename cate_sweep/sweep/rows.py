@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +17,13 @@ from cate_sweep.sweep.trials import Trial, digest
 Columns = dict[str, Any]
 
 
-class Result(NamedTuple):
+@dataclass(frozen=True)
+class Result:
     trial: Trial
     histories: Mapping[str, Arrays]  # by stage
     last: Finished
 
-    @property
+    @cached_property
     def ok(self) -> bool:
         finite = all(np.isfinite(history["loss"]).all() for history in self.histories.values())
         return finite and self.last.probabilities is not None

@@ -40,7 +40,7 @@ def private() -> Iterator[str]:
 
         if ray.is_initialized():
             raise InputError("Ray is already running in this process. Pass address='auto' to use it.")
-        tokens = ray._raylet.AuthenticationTokenLoader.instance()
+        tokens = ray._raylet.AuthenticationTokenLoader.instance()  # type: ignore[attr-defined]
         tokens.reset_cache()
         stack.callback(tokens.reset_cache)
         folder = tempfile.mkdtemp(prefix="cate-", dir="/tmp")  # TMPDIR can be too long for a socket's path
@@ -76,28 +76,31 @@ def joined(address: str) -> Iterator[None]:
         import ray
 
         if not ray.is_initialized():
-            if address == "auto":
-                address = os.environ.get("RAY_ADDRESS") or address
             shipped = {"py_modules": [cate_sweep], "env_vars": _WORKER_SETTINGS}  # workers run the driver's code
+            address = _answering(address)
             try:
-                _knock(address)
                 stack.enter_context(_connected(address, runtime_env=shipped))
-            except (ConnectionError, TimeoutError, socket.gaierror):
-                raise InputError(f"No Ray cluster answers at {address}. Start one, or leave out --address.") from None
             except (ray.exceptions.RayError, RuntimeError, ValueError, OSError) as error:
+                cause = " ".join(str(error).split())[:300].rstrip(".") or "it refused"
                 way_on = "Run this on the cluster's head, with its token and its versions of Ray and Python."
-                raise InputError(f"Cannot join {address}: {' '.join(str(error).split())[:300]}\n{way_on}") from None
+                raise InputError(f"Cannot join {address}: {cause}.\n{way_on}") from None
         yield
 
 
-def _knock(address: str) -> None:
-    """Ray itself would try a dead address for minutes."""
-    if address == "auto":
-        return
-    host, _, port = address.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
-        raise InputError(f"'{address}' is no address to join. Run this on the cluster's head, with auto or HOST:PORT.")
-    socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+def _answering(address: str) -> str:
+    """As HOST:PORT. Ray itself would try a dead address for minutes."""
+    from ray._private.services import get_ray_address_from_environment
+
+    try:
+        if address == "auto":
+            address = get_ray_address_from_environment(address, None)
+        host, _, port = address.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
+            raise InputError(f"'{address}' is no address to join. On the cluster's head, use auto or HOST:PORT.")
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError:
+        raise InputError(f"No Ray cluster answers at {address}. Start one, or leave out --address.") from None
+    return address
 
 
 @contextmanager
