@@ -28,6 +28,10 @@ class Classifier(Model):
     def features(self, x: Tensor) -> Tensor:
         return self.backbone(x)
 
+    def by_domain(self, rows: Tensor) -> Tensor:
+        """As (domains, samples, ...). Such batches have one size, and `len` lets the compiler count on that."""
+        return rows.unflatten(0, (self.n_domains, len(rows) // self.n_domains))
+
 
 class Erm(Method):
     """Cross-entropy alone, on any backbone."""

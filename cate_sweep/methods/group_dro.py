@@ -19,7 +19,7 @@ class Reweighted(Classifier):
 
     def loss(self, batch: Batch) -> Figures:
         logits = self(batch.x)
-        losses = F.cross_entropy(logits, batch.y, reduction="none").unflatten(0, (self.n_domains, -1)).mean(1)
+        losses = self.by_domain(F.cross_entropy(logits, batch.y, reduction="none")).mean(1)
         self.log_q.copy_((self.log_q + self.knob("group_lr") * losses.detach()).log_softmax(0))
         return classification(logits, batch.y) | {"loss": (self.log_q.exp() * losses).sum()}
 

@@ -29,7 +29,7 @@ class Matched(Classifier):
     def loss(self, batch: Batch) -> Figures:
         z = self.features(batch.x)
         figures = classification(self.head(z), batch.y)
-        penalty = self.penalty(z.unflatten(0, (self.n_domains, -1)))
+        penalty = self.penalty(self.by_domain(z))
         return figures | {"loss": figures["loss"] + self.knob("penalty_weight") * penalty, "penalty": penalty}
 
 

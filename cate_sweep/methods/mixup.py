@@ -13,14 +13,14 @@ from cate_sweep.methods.method import Context, Positive
 class Mixed(Classifier):
     def loss(self, batch: Batch) -> Tensor:
         """Shuffles the subjects, or the samples of a lone subject, into a ring, and mixes each with the next."""
-        n = batch.x.shape[0]
-        n_groups = self.n_domains if self.n_domains > 1 else n
+        n_groups = self.n_domains if self.n_domains > 1 else batch.x.shape[0]
         ring = torch.rand(n_groups, device=batch.x.device).argsort()
         partner = ring.roll(-1).index_select(0, ring.argsort())
         shares = symmetric_beta(self.knob("mixup_alpha"), n_groups)
 
         def mix(rows: Tensor) -> Tensor:
-            groups, share = rows.unflatten(0, (n_groups, -1)), shares.view(-1, *[1] * rows.ndim)
+            groups = self.by_domain(rows) if self.n_domains > 1 else rows[:, None]
+            share = shares.view(-1, *[1] * rows.ndim)
             return (share * groups + (1 - share) * groups.index_select(0, partner)).flatten(0, 1)
 
         is_class = batch.y[:, None] == torch.arange(self.head.out_features, device=batch.y.device)
