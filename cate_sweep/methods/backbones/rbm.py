@@ -20,6 +20,7 @@ class Rbm(Model):
         self.layer, self.gaussian = layer, layer == 1
         self.backbone = nn.Sequential(*islice(build("dbn", shape, width_factor)[0], layer + 1))
         self.backbone[:layer].requires_grad_(False)
+        nn.init.xavier_uniform_(self.up.weight)  # the weights serve both ways, so both widths set their scale
         self.visible_bias = nn.Parameter(torch.zeros(self.up.in_features))
 
     @property
