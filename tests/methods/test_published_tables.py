@@ -3,12 +3,15 @@
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
+from cate_sweep.data.seed.facts import SEED
 from cate_sweep.space import load_space
 from cate_sweep.sweep.configs import Configs, label
-from tests.support import cli, plan_of, train
+from tests.support import COLUMNS, cli, plan_of, train
 
 SPACES = Path(__file__).parents[2] / "search_spaces"
 OBJECTIVES = ["erm", "dann", "rsc", "mixup", "mmd", "coral", "group_dro"]
@@ -18,6 +21,12 @@ def published_and_run(name):
     space = load_space(SPACES / name)
     (table,), configs = space.published, Configs(space)
     return table.scores, {label(swept) for swept, _ in configs.grid(table.study, configs.studies[table.study])}
+
+
+def mean_accuracy(folder, dataset, **params):
+    space = {"name": "own", "protocol": "leave-one-subject-out", "tasks": [{"target": "own"}]}
+    (path := folder / "space.yaml").write_text(yaml.safe_dump(space | {"datasets": {"own": dataset}, "params": params}))
+    return fmean(train(trial.last).columns["accuracy"] for trial in plan_of(path).trials.values())
 
 
 def test_table_one_gives_the_papers_row_averages():
@@ -38,7 +47,7 @@ def test_table_two_gives_the_margins_that_the_paper_states():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "n_trials"), [("generalization", 174), ("baselines", 216)])
+@pytest.mark.parametrize(("name", "n_trials"), [("generalization", 177), ("baselines", 216)])
 def test_demo_runs(name, n_trials, tmp_path):
     done = cli("run", SPACES / f"{name}.yaml", "--demo", "--out", tmp_path / "out")
     assert done.returncode == 0, done.stderr
@@ -49,13 +58,21 @@ def test_demo_runs(name, n_trials, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("method", OBJECTIVES)
 def test_beats_chance_on_unseen_people(method, real_eeg, tmp_path):
-    space = {
-        "name": "eegmat",
-        "protocol": "leave-one-subject-out",
-        "method": method,
-        "datasets": {"stress": {"recordings": str(real_eeg / "eegmat/recordings.csv"), "window": 2}},
-        "tasks": [{"target": "stress"}],
-        "params": {"scaling_fit": "recording", "epochs": 15},
-    }
-    (path := tmp_path / "space.yaml").write_text(yaml.safe_dump(space))
-    assert fmean(train(trial.last).columns["accuracy"] for trial in plan_of(path).trials.values()) > 0.55
+    dataset = {"recordings": str(real_eeg / "eegmat/recordings.csv"), "window": 2}
+    assert mean_accuracy(tmp_path, dataset, method=method, scaling_fit="recording") > 0.55
+
+
+@pytest.mark.slow
+def test_padding_alone_hints_at_seeds_classes(tmp_path):
+    """The clips have SEED's lengths and labels, and their features are noise at the level of raw DE."""
+    rng, clips = np.random.default_rng(0), []
+    for subject, session, clip in np.ndindex(15, 3, 15):
+        x = 20 + rng.normal(size=len(COLUMNS)) + 0.1 * rng.normal(size=(SEED.windows[0][clip], len(COLUMNS)))
+        names = {"subject": subject, "session": session + 1, "clip": clip, "label": SEED.labels(1)[clip]}
+        clips.append(pd.DataFrame(x, columns=COLUMNS).assign(**names))
+    pd.concat(clips).to_parquet(tmp_path / "noise.parquet", index=False)
+    dataset, params = {"features": "noise.parquet"}, {"method": "erm", "sample": "clip", "scaling": "none"}
+    padded, cropped = (mean_accuracy(tmp_path, dataset, **params, clip_windows=length) for length in (250, 185))
+    print(f"padded {padded:.3f}, cropped {cropped:.3f}")
+    assert padded > 0.42
+    assert cropped == pytest.approx(1 / 3, abs=0.06)  # three standard errors
