@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import shutil
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,7 +48,7 @@ def compile_step(function: Callable[..., Tensor], arguments: tuple, batch_axis: 
         folder = cache_folder("compiled")
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(folder / "inductor"))
         path = folder / _key(flat, leaves)
-        with torch._inductor.config.patch(_CONFIG):
+        with torch._inductor.config.patch(_CONFIG), warnings.catch_warnings(action="ignore"):
             with FileLock(path.with_suffix(".lock")):
                 if not _is_intact(path):
                     _compile(flat, leaves, arguments[1], batch_axis, path)

@@ -65,7 +65,7 @@ class Dropout(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
             return x
-        return x * torch.where(torch.rand_like(x) >= self.rate, 1 / (1 - self.rate), 0)
+        return x * ((torch.rand_like(x) >= self.rate).to(x.dtype) / (1 - self.rate))
 
 
 def classification(logits: Tensor, y: Tensor) -> Figures:

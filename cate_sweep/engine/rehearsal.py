@@ -42,7 +42,7 @@ class Cost:
 
     weights: int
     calls: int  # of PyTorch, going forward
-    products: float  # multiplications in linear layers and convolutions, going forward
+    products: float  # multiplications in matrix products and convolutions, going forward
     activations: float  # numbers that those calls return
     figures: tuple[str, ...]
 
@@ -61,9 +61,11 @@ class _Meter(Counted):
         result = super().__torch_function__(func, types, args, kwargs)
         if isinstance(result, Tensor):
             self.calls += 1
-            self.activations += 0 if result._is_view() or result.ndim == 0 else result.numel()
+            self.activations += result.numel() * result.is_contiguous()  # or else it is most likely a view
             if func in LAYERS and len(args) > 1:
                 self.products += result.numel() * math.prod(args[1].shape[1:])
+            elif func.__name__ in ("matmul", "bmm") and args:
+                self.products += result.numel() * args[0].shape[-1]
         return result
 
 
