@@ -43,9 +43,8 @@ class Machine:
         pid = self._process.pid
         self._init = wait_for(Path(f"/proc/{pid}/task/{pid}/children").read_text).strip()
         sh(f"ip link add {name} up master switch type veth peer name eth0 netns {pid}")
-        sh(
-            f"nsenter -t {pid} -n sh -c 'ip addr add {ADDRESSES[name]}/24 dev eth0; ip link set eth0 up; ip link set lo up'"
-        )
+        for change in f"addr add {ADDRESSES[name]}/24 dev eth0", "link set eth0 up", "link set lo up":
+            sh(f"nsenter -t {pid} -n ip {change}")
         self.disk = Path(f"/proc/{self._init}/root")
         wait_for(lambda: "sshd" in self.programs())
 
@@ -71,13 +70,15 @@ def build():
     sh(f"ssh-keygen -q -t ed25519 -N '' -f {KEY}")
     sh(f"ip link add switch up type bridge && ip addr add {ADDRESSES['laptop']}/24 dev switch")
     path = f"{Path(sys.executable).parent}:/usr/sbin:/usr/bin:/sbin:/bin"
+    kernels = " ".join(f"{name}={value}" for name, value in os.environ.items() if name.startswith("OPENBLAS_"))
     os.environ.clear()
     os.environ.update(HOME=HOME, PATH=path, LANG="C.UTF-8", RAY_USAGE_STATS_ENABLED="0")
 
     config = yaml.safe_load(Path("cluster/lab.yaml").read_text())
     config["provider"] |= {"head_ip": ADDRESSES["head"], "worker_ips": [ADDRESSES["worker1"], ADDRESSES["worker2"]]}
     config["auth"] = {"ssh_user": "root", "ssh_private_key": str(KEY)}
-    config["setup_commands"] = [f"echo 'export PATH={path}' >> ~/.bashrc"]  # nothing can be downloaded here
+    # Nothing can be downloaded here. Rows are compared exactly, so the machines use the reference's BLAS kernels.
+    config["setup_commands"] = [f"echo 'export PATH={path} {kernels}' >> ~/.bashrc"]
     config["worker_start_ray_commands"][-1] += " --num-cpus=1"  # they share this machine's cores
     CONFIG.write_text(yaml.safe_dump(config))
     return map(Machine, ["head", "worker1", "worker2"])

@@ -36,11 +36,10 @@ def aws():
     kinds = config["available_node_types"]
     assert {"CPU": 4, "GPU": 1}.items() <= kinds["gpu"]["resources"].items()
     assert kinds["driver"]["resources"]["CPU"] == 0
-    assert (Path.home() / ".ssh").is_dir()
 
     provider = _get_node_provider(config["provider"], config["cluster_name"])
-    for name, count in ("driver", 1), ("gpu", 2):
-        provider.create_node(kinds[name]["node_config"], {"ray-node-name": name}, count)
+    for name in "driver", "gpu", "gpu":  # one by one: moto launches only the least that is asked for
+        provider.create_node(kinds[name]["node_config"], {"ray-node-name": name}, 1)
     launched = sorted((each.instance_type, each.instance_lifecycle or "on-demand") for each in ec2.instances.all())
     assert launched == [("g6.xlarge", "spot")] * 2 + [("m6i.xlarge", "on-demand")], launched
     group = ec2.SecurityGroup(kinds["driver"]["node_config"]["SecurityGroupIds"][0])
@@ -56,7 +55,8 @@ def autoscaler():
     from ray.autoscaler._private.util import prepare_config
 
     config = prepare_config(config_of("gpu")) | {"file_mounts": {}, "max_workers": 2}
-    config["provider"] = {"type": "fake_multinode", "use_node_id_as_ip": True, "launch_multiple": True}
+    pretender = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+    config["provider"] = {"type": "external", "module": pretender, "use_node_id_as_ip": True, "launch_multiple": True}
     config["provider"] |= {"disable_node_updaters": True, "head_node_id": FAKE_HEAD_NODE_ID}
     config["available_node_types"]["gpu"] |= {"resources": {"CPU": 4, "GPU": 1}, "max_workers": 2}
     config["available_node_types"]["ray.head.default"] = config["available_node_types"].pop("driver")

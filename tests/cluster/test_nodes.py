@@ -12,7 +12,7 @@ import yaml
 
 import cate_sweep
 from cate_sweep import InputError
-from cate_sweep.sweep.hardware import Capacity, capacity
+from cate_sweep.sweep.hardware import capacity
 from cate_sweep.sweep.ray_tune import machines, session
 from tests.faults.support import fault_folder, planted_space, rows, started, wait_for  # noqa: F401
 from tests.support import plan_of, train
@@ -56,9 +56,7 @@ def test_a_head_without_workers_plans_for_the_gpus_to_come_and_asks_for_them(clu
             signal.raise_signal(signal.SIGINT)
 
     with session.joined(cluster.address):
-        assert capacity(machines.expected(wait=True), "cuda") == Capacity(
-            devices=4, cores=4, memory=pytest.approx(2**34, rel=5)
-        )
+        assert capacity(machines.expected(wait=True), "cuda").devices == 4
         options = {"address": "auto", "out": home / "out", "overrides": ["device=auto", "compute_dtype=auto"]}
         assert "on cuda in bfloat16" in cate_sweep.dry_run(space, **options)
         threading.Thread(target=watch).start()

@@ -43,8 +43,11 @@ def rows(folder):
 
 def assert_same_rows(folder, reference):
     """Bit for bit, also as plain Parquet files, with nothing left over."""
-    expected = rows(reference)
-    assert rows(folder) == expected
+    found, expected = rows(folder), rows(reference)
+    for kind in ORDER:
+        pairs = zip(found[kind], expected[kind], strict=True)
+        unequal = {name for one, other in pairs for name in one | other if one.get(name) != other.get(name)}
+        assert not unequal, f"{kind} differ in {unequal}"
     for kind in SCHEMAS:
         assert len(pd.read_parquet(folder / f"{kind}.parquet")) == len(pd.read_parquet(reference / f"{kind}.parquet"))
     assert not [*folder.glob("parts/*"), *folder.glob("checkpoints/*"), *folder.rglob(".draft-*")]

@@ -141,3 +141,21 @@ def test_packs_of_different_sizes_get_their_own_threads(run, reference, plant, t
     assert sorted(threads for _, _, threads in workers) == ["1"] * 8 + ["2"] * 4
     assert len({(pid, threads) for pid, _, threads in workers}) == len({pid for pid, _, _ in workers}) < 12
     assert_same_rows(tmp_path, reference)
+
+
+@pytest.mark.slow
+def test_the_sweep_outlives_a_breakdown_of_tune_itself(run, reference, tmp_path, monkeypatch):
+    from ray.tune.execution.tune_controller import TuneController
+
+    step, broken = TuneController.step, []
+
+    def breaking(controller):
+        if parts(tmp_path) and not broken:
+            broken.append(controller)
+            raise KeyError("inside Tune")
+        step(controller)
+
+    monkeypatch.setattr(TuneController, "step", breaking)
+    run(tmp_path, pack=2)
+    assert "inside Tune" in (tmp_path / "ray.log").read_text()
+    assert_same_rows(tmp_path, reference)

@@ -2,7 +2,9 @@
 
 import os
 import random
+import re
 import signal
+import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -10,8 +12,9 @@ from pathlib import Path
 import pytest
 
 from cate_sweep import Results, summarize
+from tests.cluster.sealing import sealed
 from tests.faults.support import assert_same_rows, parts, planted_space, rows, started, wait_for
-from tests.support import cli
+from tests.support import COMMAND, cli
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="finds processes through Linux's /proc")
 
@@ -118,3 +121,20 @@ def test_twenty_kills_at_random_moments(plant, tmp_path):
     assert 0 < len((faults / "trained").read_text().splitlines()) == 180 - len(before)
     assert len(Results(out).trials()) == 180
     assert_same_rows(out, calm)
+
+
+@pytest.mark.slow
+def test_a_disk_that_really_fills_up(plant, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    command = "run", planted_space(tmp_path), "--pack", "1", "--out"
+    script = 'mount -t tmpfs -o size=150k disk disk; "$@"; status=$?; cp -r disk out; exit $status'
+    small = [*sealed("--mount"), "sh", "-c", script, "sh", *COMMAND, *command, disk]
+    done = subprocess.run(small, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 1
+    assert re.match(rf"Error: {disk}/.* No space left on device", done.stderr.splitlines()[-1])
+    assert "Traceback" not in done.stderr
+    before = finished(tmp_path / "out")
+    assert 0 < len(before) < 12
+    assert cli(*command, tmp_path / "out").returncode == 0
+    assert before.items() < (after := finished(tmp_path / "out")).items()
+    assert len(after) == 12

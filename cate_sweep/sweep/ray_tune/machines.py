@@ -40,9 +40,9 @@ def _promised() -> list[Machine]:
 
     here = ray.get_runtime_context().get_node_id()
     on_head = any(node["NodeID"] == here and "node:__internal_head__" in node["Resources"] for node in ray.nodes())
-    if not (on_head and (path := Path.home() / "ray_bootstrap_config.yaml").is_file()):
+    path = Path.home() / "ray_bootstrap_config.yaml"
+    if not (on_head and path.is_file() and (config := yaml.safe_load(path.read_bytes()))):
         return []
-    config = yaml.safe_load(path.read_bytes())
     kinds, most = config["available_node_types"], config["max_workers"]
     workers = [kind["resources"] for kind in kinds.values() for _ in range(min(kind.get("max_workers", most), most))]
     workers.sort(key=lambda machine: -machine.get("GPU", 0))

@@ -24,6 +24,11 @@ _SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's takes seconds, and then reports success
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the store is the only record
 }
+_PRIVATE_SETTINGS = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means loopback
+    "RAY_AUTH_MODE": "token",
+    "RAY_process_group_cleanup_enabled": "0",  # or workers leave the janitor's process group
+}
 # A step frees and takes the same megabytes again and again. glibc would return them to the kernel each time.
 _WORKER_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
@@ -32,8 +37,7 @@ _WORKER_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD
 def private() -> Iterator[str]:
     """Ray's processes that start in this block talk over loopback only, and end with it. Yields their folder."""
     with ExitStack() as stack:
-        sealed = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
-        stack.enter_context(patch.dict(os.environ, _SETTINGS | _WORKER_SETTINGS | sealed))
+        stack.enter_context(patch.dict(os.environ, _SETTINGS | _WORKER_SETTINGS | _PRIVATE_SETTINGS))
         os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)  # or Ray writes one into the home folder
         os.environ.pop("RAY_ADDRESS", None)
         import ray

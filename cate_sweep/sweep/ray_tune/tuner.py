@@ -65,8 +65,10 @@ class _Round(TrialProgressCallback):  # in place of Tune's own, which prints a l
             with tempfile.TemporaryDirectory() as folder:
                 where = tune.RunConfig(name="packs", storage_path=folder, verbose=0, callbacks=[self])
                 tune.Tuner(trainable, tune_config=how, run_config=where).fit()
-        except Exception as error:
+        except OSError as error:
             self._error = self._error or error
+        except Exception:
+            self._error = self._error or tune.TuneError(traceback.format_exc())
         finally:
             ray.kill(self._post.mailbox)
         if isinstance(self._error, _Over):
