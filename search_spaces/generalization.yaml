@@ -19,15 +19,15 @@ studies:
     backbone: [mlp2, mlp3, mlp4, dbn]
     epochs: [10, 30, 50]
     batch_size: [8, 16, 32]
-  # Not in the paper. A SEED clip has one length for all subjects, so its padding hints at its class. 185 pads none.
-  padding: {clip_windows: [185, 250]}
+  # A SEED clip has one length for all subjects, so the paper's padding (own) leaks its class. This shows by how much.
+  padding: {clip_crop: [equal, own]}
 
 demo:
   subjects: [1, 2, 3]
   params: {clip_windows: 4, width_factor: 0.0625, epochs: 3, batch_size: 16, pretrain_epochs: 2}
   studies:
     schedule: {backbone: [mlp2], epochs: [1, 3], batch_size: [8, 16]}
-    padding: {clip_windows: [4, 34]}
+    padding: {clip_windows: 34}
 
 published:
   - source: Benchmarking Domain Generalization, Table I

@@ -32,11 +32,14 @@ _CONFIG = {
 
 class Compiled(NamedTuple):
     call: Callable[..., Sequence[Tensor]]  # takes the leaves of the function's arguments
-    sizes: frozenset[int]  # the batch sizes that it is right for
+    sizes: frozenset[int]  # the smaller batches that it is right for too
 
 
-def compile_step(function: Callable[..., Tensor], arguments: tuple, batch_axis: int) -> Compiled | None:
-    """Compiles `function(held, samples, ...)`, and changes the example arguments. None where that cannot be done."""
+def compile_step(function: Callable[..., Tensor], arguments: tuple, batch_axis: int | None) -> Compiled | None:
+    """Compiles `function(held, samples, ...)`, and changes the example arguments. None where that cannot be done.
+
+    Without a `batch_axis`, it is only for samples of the example's size.
+    """
     if not shutil.which(os.environ.get("CXX", "g++")):
         return None
     leaves, tree = tree_flatten(arguments)
@@ -47,7 +50,7 @@ def compile_step(function: Callable[..., Tensor], arguments: tuple, batch_axis: 
     try:
         folder = cache_folder("compiled")
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(folder / "inductor"))
-        path = folder / _key(flat, leaves)
+        path = folder / f"{_key(flat, leaves)}-{batch_axis}"
         with torch._inductor.config.patch(_CONFIG), warnings.catch_warnings(action="ignore"):
             with FileLock(path.with_suffix(".lock")):
                 if not _is_intact(path):
@@ -82,7 +85,7 @@ def _checksum(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def _compile(function: Callable, leaves: list[Tensor], samples: Sequence[Tensor], axis: int, path: Path) -> None:
+def _compile(function: Callable, leaves: list[Tensor], samples: Sequence[Tensor], axis: int | None, path: Path) -> None:
     from torch._dynamo.source import ConstantSource
     from torch._subclasses.fake_tensor import FakeTensorMode
     from torch.fx.experimental.proxy_tensor import make_fx
@@ -90,12 +93,12 @@ def _compile(function: Callable, leaves: list[Tensor], samples: Sequence[Tensor]
 
     shapes = ShapeEnv(duck_shape=False)
     mode = FakeTensorMode(shape_env=shapes, allow_non_fake_inputs=True)
-    largest = samples[0].shape[axis]
+    largest = 2 if axis is None else samples[0].shape[axis]
     symbol = shapes.create_symbol(largest, ConstantSource("n"))
     size: Any = shapes.create_symintnode(symbol, hint=largest)
 
     def fake(leaf: Tensor) -> Tensor:
-        if any(leaf is sample for sample in samples):
+        if axis is not None and any(leaf is sample for sample in samples):
             return torch.empty(*leaf.shape[:axis], size, *leaf.shape[axis + 1 :], dtype=leaf.dtype, device=leaf.device)
         return torch.empty_strided(leaf.shape, leaf.stride(), dtype=leaf.dtype, device=leaf.device)
 
@@ -109,4 +112,4 @@ def _compile(function: Callable, leaves: list[Tensor], samples: Sequence[Tensor]
     sizes = [n for n in range(2, largest) if all(condition.xreplace({symbol: n}) for condition in conditions)]
     artifact.save(path=str(path), format="binary")
     with atomic(path.with_suffix(".json")) as draft:
-        draft.write_text(json.dumps({"sizes": [*sizes, largest], "sha256": _checksum(path)}))
+        draft.write_text(json.dumps({"sizes": sizes, "sha256": _checksum(path)}))

@@ -38,30 +38,35 @@ class Program:
         """`Steps.train` on this state."""
         samples = self._example(state.step, self._stage.batch_rows(self._shape))
         pools = tuple(state.step.new_full([count], 0.5) for count in self.draws)
-        return self._bind(self.steps.train, state, samples, pools)
+        call, self.compiled = self._bind(self.steps.train, not self._stage.by_domain, state, samples, pools)
+        return call
 
     def classifier(self, state: State) -> Callable[..., Tensor]:
         """`Steps.classes` on this state."""
         tensors: Tensors = state.weights | state.buffers
-        return self._bind(self.steps.classes, tensors, self._example(state.step, self.chunk)[:1])
+        return self._bind(self.steps.classes, True, tensors, self._example(state.step, self.chunk)[:1])[0]
 
     def _example(self, like: Tensor, rows: int) -> list[Tensor]:
         x = like.new_zeros(*like.shape, rows, *self._shape.sample)
         y = like.new_zeros(*like.shape, rows, dtype=torch.long)
         return [x, y, x.clone()] if self._stage.companion else [x, y]
 
-    def _bind(self, function: Callable[..., Tensor], held: Any, *example: Sequence[Tensor]) -> Callable[..., Tensor]:
-        leaves = tree_leaves(held)
+    def _bind(
+        self, function: Callable, sizes_vary: bool, held: Any, *example: Sequence[Tensor]
+    ) -> tuple[Callable, bool]:
+        """The function of the samples and pools alone, and whether it is compiled."""
+        leaves, axis = tree_leaves(held), self._axis
         key = function.__name__, self._stage.network, self._shape, self._options, leaves[0].shape
         if self._options.compiled and key not in _compiled:
-            _compiled[key] = compile_step(function, (tree_map(torch.clone, held), *example), self._axis)
+            _compiled[key] = compile_step(
+                function, (tree_map(torch.clone, held), *example), axis if sizes_vary else None
+            )
         compiled = _compiled.get(key)
-        self.compiled |= compiled is not None
-        axis = self._axis
+        sizes = compiled.sizes | {example[0][0].shape[axis]} if compiled else set()
 
         def call(samples: Sequence[Tensor], *pools: Sequence[Tensor]) -> Tensor:
-            if compiled and samples[0].shape[axis] in compiled.sizes:
+            if compiled and samples[0].shape[axis] in sizes:
                 return compiled.call(*leaves, *samples, *(pool for group in pools for pool in group))[0]
             return function(held, samples, *pools)
 
-        return call
+        return call, compiled is not None

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from cate_sweep.engine.model import Model, Shape, Stage
 from cate_sweep.methods.cate.networks import Extractor, Head
-from cate_sweep.methods.method import BatchSize, DropoutRate, Epochs, Method, Positive, Weight, Width
+from cate_sweep.methods.method import Transfer
 
 
 def nt_xent(first: Tensor, second: Tensor, temperature: Tensor) -> Tensor:
@@ -49,19 +49,8 @@ class FineTuned(Model):
         return self.extractor(x)
 
 
-class Contrastive(Method):
-    """Pre-training on the source, then fine-tuning of all weights on the target. The defaults are CATE's."""
-
-    pretrain_epochs: Epochs = 200
-    pretrain_batch_size: BatchSize = 256
-    pretrain_lr: Positive = 5e-4
-    epochs: Epochs = 20
-    batch_size: BatchSize = 128
-    lr: Positive = 5e-4
-    weight_decay: Weight = 3e-4
-    d_model: Width = 256
-    d_hidden: Width = 128
-    dropout: DropoutRate = 0.1
+class Contrastive(Transfer):
+    """Pre-training on the source, then fine-tuning of all weights on the target."""
 
     def _pretraining(self, model: type[Model], knobs: Mapping[str, float], **settings: int) -> Stage:
         schedule = self.pretrain_epochs, self.pretrain_batch_size

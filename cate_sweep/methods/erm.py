@@ -29,8 +29,8 @@ class Classifier(Model):
         return self.backbone(x)
 
     def by_domain(self, rows: Tensor) -> Tensor:
-        """As (domains, samples, ...). Such batches have one size, and `len` lets the compiler count on that."""
-        return rows.unflatten(0, (self.n_domains, len(rows) // self.n_domains))
+        """As (domains, samples, ...)."""
+        return rows.unflatten(0, (self.n_domains, -1))
 
 
 class Erm(Method):

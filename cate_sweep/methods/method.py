@@ -35,3 +35,18 @@ class Method(Schema):
     def stages(self, context: Context) -> list[Stage]:
         """Each starts from the weights of the one before. The last one's model is tested."""
         raise NotImplementedError(f"{type(self).__name__} must define stages(context)")
+
+
+class Transfer(Method):
+    """Pre-training on a source, then fine-tuning: the schedule and sizes that CATE and its baselines share."""
+
+    pretrain_epochs: Epochs = 200
+    pretrain_batch_size: BatchSize = 256
+    pretrain_lr: Positive = 5e-4
+    epochs: Epochs = 20
+    batch_size: BatchSize = 128
+    lr: Positive = 5e-4
+    weight_decay: Weight = 3e-4
+    d_model: Width = 256
+    d_hidden: Width = 128
+    dropout: DropoutRate = 0.1

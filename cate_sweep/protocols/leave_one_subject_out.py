@@ -1,6 +1,7 @@
 """Train and validate on other people; the tested subject touches neither."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from cate_sweep.errors import InputError
 from cate_sweep.protocols.clips import Division, hold_out
 from cate_sweep.protocols.protocol import Protocol, Request, classes_of, rows_by_subject, tested_subjects
 from cate_sweep.protocols.split import Split
-from cate_sweep.protocols.view import View
+from cate_sweep.protocols.view import View, starts
 
 
 class LeaveOneSubjectOut(Protocol):
@@ -22,14 +23,13 @@ class LeaveOneSubjectOut(Protocol):
     validation_split: Literal["subjects", "clips"] = "subjects"
     sample: Literal["window", "clip"] = "window"
     clip_windows: int = Field(250, ge=1, le=10_000)
+    clip_crop: Literal["equal", "own"] = "equal"
 
     def splits(self, request: Request) -> Iterator[Split]:
         corpus = request.load(request.task.target, request.sessions)
         classes = classes_of(request.task, corpus)
         if self.sample == "clip" and not corpus.bands:
             raise InputError("'sample: clip' joins DE windows, and this method reads raw EEG. Use 'sample: window'.")
-        length = self.clip_windows if self.sample == "clip" else None
-        view = View(corpus, corpus.channels, corpus.bands, self.scaling, length)
         for sessions in [[session] for session in request.sessions] if request.sessions else [None]:
             own = rows_by_subject(corpus, classes, sessions)
             if len(own) < (least := 3 if self.validation and self.validation_split == "subjects" else 2):
@@ -42,7 +42,17 @@ class LeaveOneSubjectOut(Protocol):
             for subject in tested_subjects(request, corpus, order, need):
                 place = order.index(subject)
                 validating = self._divide(corpus, [own[other] for other in order[place + 1 :] + order[:place]])
+                view = self._view(corpus, validating.kept)
                 yield self._split(view, classes, Division(validating.kept, own[subject]), validating)
+
+    def _view(self, corpus: Corpus, train: np.ndarray) -> View:
+        """A film lasts as long for every subject, so a clip's own length would give its class away."""
+        view = View(corpus, corpus.channels, corpus.bands, self.scaling)
+        if self.sample == "window":
+            return view
+        lengths = np.diff(starts(train, corpus.subject, corpus.session, corpus.clip), append=len(train))
+        kept = min(self.clip_windows, int(lengths.min())) if self.clip_crop == "equal" else self.clip_windows
+        return replace(view, clip_windows=self.clip_windows, kept_windows=kept)
 
     def _divide(self, corpus: Corpus, others: list[np.ndarray]) -> Division:
         """The subjects that follow the tested one validate, so each takes that part equally often."""

@@ -69,7 +69,9 @@ class Split:
     @cached_property
     def fingerprint(self) -> str:
         labels = [self.labels(rows).tobytes().hex() for rows in self.parts]
-        return fingerprint(self.view, self.parts, labels, len(self.classes), self.scaled_by_recording)
+        return fingerprint(
+            self.view, self.parts, labels, len(self.classes), self.scaled_by_recording, self.view.kept_windows
+        )
 
     def labels(self, rows: np.ndarray) -> np.ndarray:
         """Each sample's place in `classes`."""

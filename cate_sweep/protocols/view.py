@@ -24,7 +24,8 @@ class View:
     channels: tuple[str, ...]
     bands: tuple[str, ...]
     scaling: Scaling
-    clip_windows: int | None = None  # a sample is a whole clip, cropped or padded to this length
+    clip_windows: int | None = None  # a sample is a whole clip, padded with zeros to this length
+    kept_windows: int | None = None  # of a clip, before it is padded
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,7 +72,8 @@ class View:
         clips = np.split(windows, self._clip_starts(rows)[1:])
         x = np.zeros((len(clips), *self.shape), np.float32)
         for sample, clip in zip(x, clips, strict=True):
-            sample[:, : len(clip)] = clip[: self.clip_windows].swapaxes(0, 1)
+            kept = clip[: self.kept_windows]
+            sample[:, : len(kept)] = kept.swapaxes(0, 1)
         return x
 
     def _clip_starts(self, rows: np.ndarray) -> np.ndarray:

@@ -23,6 +23,7 @@ def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -
         *_few(list(_shared_trials(study))),
         *_few(list(_idle_caps(study))),
         *_cuts(study),
+        *_padding(study),
         *_kinds(study, "target_access", "Of the target, the method saw", wording.TARGET_ACCESS),
         *_kinds(study, "epoch_selection", "Scores are those of", wording.EPOCH_SELECTION),
     ]
@@ -115,6 +116,11 @@ def _cuts(study: Study) -> Iterator[str]:
             f"On {_where(tasks, study.trials)}, the split was cut inside a recording: one clip gave both training and"
             " test windows. Slow drift can then pass for skill, so these scores may be optimistic."
         )
+
+
+def _padding(study: Study) -> Iterator[str]:
+    if study.trials["clip_crop"].eq("own").any():
+        yield "With clip_crop=own, a clip's padding shows its length, which can give its class away."
 
 
 def _kinds(study: Study, column: str, opening: str, phrases: dict[str, str]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from cate_sweep.store.outline import Outline
 CHOSEN = "chosen"  # a search's only row
 
 _NUMBERS = [*METRICS, "accuracy_best_test_epoch", "validation_accuracy", "majority_share", "noise_cap_bound"]
-_FACTS = ["status", "simulated", "target_access", "cut_in_recording", "epoch_selection", "variant"]
+_FACTS = ["status", "simulated", "target_access", "cut_in_recording", "epoch_selection", "variant", "clip_crop"]
 _SLOT = ["task", "subject", "session", "seed"]
 
 

@@ -38,6 +38,7 @@ class Card(BaseModel):
     rate: float | None
     window_seconds: float | None
     clip_windows: int | None
+    kept_windows: int | None
     events: tuple[str, ...] | None
     clip: tuple[float, float] | None
     scaling: Scaling

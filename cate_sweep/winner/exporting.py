@@ -105,6 +105,7 @@ def _card(plan: Plan, trial: Trial, simulated: bool) -> Card:
         rate=view.corpus.rate,
         window_seconds=view.corpus.window_seconds,
         clip_windows=view.clip_windows,
+        kept_windows=view.kept_windows,
         events=own.events if own else None,
         clip=own.clip if own else None,
         scaling=view.scaling,

@@ -31,7 +31,8 @@ def predict(
     if card.simulated:
         log.warning("%s was trained on simulated data.", model)
 
-    view, rows = View(corpus, card.channels, card.bands, card.scaling, card.clip_windows), np.arange(len(corpus.x))
+    view = View(corpus, card.channels, card.bands, card.scaling, card.clip_windows, card.kept_windows)
+    rows = np.arange(len(corpus.x))
     windows = decoder.scaler(view.windows(rows)) if decoder.scaler else view.scaled_by_recording(rows)
     probabilities = decoder.probabilities(network, view.samples(rows, windows))
     places = {name: getattr(corpus, name)[view.first_rows(rows)] for name in ("subject", "session", "clip", "window")}

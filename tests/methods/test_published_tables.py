@@ -63,7 +63,7 @@ def test_beats_chance_on_unseen_people(method, real_eeg, tmp_path):
 
 
 @pytest.mark.slow
-def test_padding_alone_hints_at_seeds_classes(tmp_path):
+def test_the_papers_padding_leaks_seeds_classes_and_ours_does_not(tmp_path):
     """The clips have SEED's lengths and labels, and their features are noise at the level of raw DE."""
     rng, clips = np.random.default_rng(0), []
     for subject, session, clip in np.ndindex(15, 3, 15):
@@ -72,7 +72,7 @@ def test_padding_alone_hints_at_seeds_classes(tmp_path):
         clips.append(pd.DataFrame(x, columns=COLUMNS).assign(**names))
     pd.concat(clips).to_parquet(tmp_path / "noise.parquet", index=False)
     dataset, params = {"features": "noise.parquet"}, {"method": "erm", "sample": "clip", "scaling": "none"}
-    padded, cropped = (mean_accuracy(tmp_path, dataset, **params, clip_windows=length) for length in (250, 185))
+    padded, cropped = (mean_accuracy(tmp_path, dataset, **params, clip_crop=crop) for crop in ("own", "equal"))
     print(f"padded {padded:.3f}, cropped {cropped:.3f}")
     assert padded > 0.42
     assert cropped == pytest.approx(1 / 3, abs=0.06)  # three standard errors

@@ -96,12 +96,13 @@ def test_other_subjects_split_four_to_one_and_the_tested_one_is_in_neither():
         assert split.domains == (8,) * 11 and split.session is None and not split.trains_on_target
 
 
-def test_clips_as_samples_are_cropped_and_padded():
+@pytest.mark.parametrize(("crop", "kept"), [("equal", 3), ("own", 5)])
+def test_clips_as_samples_are_cropped_and_padded(crop, kept):
     data = corpus(("n0", "3 7"), subjects=3)
-    split = splits(LeaveOneSubjectOut(sample="clip", clip_windows=5, scaling="none"), data)[0]
+    split = splits(LeaveOneSubjectOut(sample="clip", clip_windows=5, clip_crop=crop, scaling="none"), data)[0]
     test = split.samples()[2]
     np.testing.assert_array_equal(test[0], np.pad(data.x[:3], [(0, 2), (0, 0), (0, 0)]).swapaxes(0, 1))
-    np.testing.assert_array_equal(test[1], data.x[3:8].swapaxes(0, 1))
+    np.testing.assert_array_equal(test[1], np.pad(data.x[3 : 3 + kept], [(0, 5 - kept), (0, 0), (0, 0)]).swapaxes(0, 1))
     assert split.labels(split.test).tolist() == [0, 1]
 
 

@@ -8,23 +8,16 @@ from pydantic import Field, field_validator
 from cate_sweep.engine.model import Stage
 from cate_sweep.errors import suggest
 from cate_sweep.methods.cate.networks import Classifier, Pretraining
-from cate_sweep.methods.method import BatchSize, Context, DropoutRate, Epochs, Method, Positive, Share, Weight, Width
+from cate_sweep.methods.method import Context, Positive, Share, Transfer, Weight
 
 _BRANCHES = {"no_nerm": ("wtrm",), "no_wtrm": ("nerm",)}
 
 
-class Cate(Method):
+class Cate(Transfer):
     """Dual-view pre-training on a source corpus, then fine-tuning of two fused encoders."""
 
     variant: Literal["full", "no_nerm", "no_wtrm", "no_pretrain"] = "full"
-    d_model: Width = 256
-    d_hidden: Width = 128
-    dropout: DropoutRate = 0.1
-    weight_decay: Weight = 3e-4
 
-    pretrain_epochs: Epochs = 200
-    pretrain_batch_size: BatchSize = 256
-    pretrain_lr: Positive = 5e-4
     noise_cap: Weight = 0.05
     noise_gain: Weight = 0.1
     wavelet: str = "haar"
@@ -34,9 +27,6 @@ class Cate(Method):
     style_weight: Weight = 1.0
     gram: Literal["mean", "sum"] = "mean"
 
-    epochs: Epochs = 20
-    batch_size: BatchSize = 128
-    lr: Positive = 5e-4
     fusion_ratio: Share = 0.5
     clip_norm: Positive = 1.0
     plateau_patience: int = Field(5, ge=0)
