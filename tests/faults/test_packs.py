@@ -72,8 +72,9 @@ def test_pretraining_goes_on_from_a_checkpoint_when_its_worker_dies(run, plant, 
     faults = plant("steps", "preempt")
     run(tmp_path / "out", longer)
     deaths = (tmp_path / "out" / "ray.log").read_text().count("Its worker died")
-    assert deaths == epochs // 10
-    assert (faults / "steps").stat().st_size < epochs + 5 * deaths  # a restart from the top would cost 10 each
+    steps = (faults / "steps").stat().st_size  # one an epoch, and every tenth kills
+    assert deaths == steps // 10 >= epochs // 10
+    assert steps < epochs + 5 * deaths  # a restart from the top would cost 10 each
     assert_same_rows(tmp_path / "out", tmp_path / "calm")
 
 
