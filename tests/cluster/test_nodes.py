@@ -93,11 +93,11 @@ def test_packs_spread_over_workers_and_outlive_one(cluster, home, fault_folder):
         pids = {worker.all_processes["raylet"][0].process.pid for worker in workers}
         wait_for(lambda: raylets() == pids and len((fault_folder / "trained").read_text().splitlines()) == 8)
         cluster.remove_node(workers[0], allow_graceful=False)  # both now hang in a pack
+        wait_for(lambda: (log := out / "ray.log").exists() and "Its worker died" in log.read_text())
         (fault_folder / "hang-3").unlink()
         messages = driver.communicate(timeout=300)[1]
     assert driver.returncode == 0, messages
     assert messages.endswith(f"12 of 12 trials are in {out}.\n")
-    assert "Its worker died" in (out / "ray.log").read_text()
 
     predictions = rows(out)["predictions"]
     for trial in plan_of(space).trials.values():

@@ -133,7 +133,8 @@ def test_a_second_run_on_a_folder_is_refused(run, reference, copy):
     assert_same_rows(copy, reference)
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+@pytest.mark.slow
+@pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="needs two cores")
 def test_packs_of_different_sizes_get_their_own_threads(run, reference, plant, tmp_path, monkeypatch):
     monkeypatch.setattr(packing.Packer, "_threads", lambda self, training: 1 + (training.split.subject == "s2"))
     faults = plant("trained")
