@@ -52,6 +52,8 @@ def _explain(error: ValidationError) -> str:
         message = "should be a mapping, such as {key: value}"
     elif problem["type"] in ("list_type", "tuple_type"):
         message = "should be a list, such as [a, b]"
+    elif isinstance(problem["input"], list) and problem["type"].endswith(("_type", "literal_error")):
+        message += ". To try several values, list them in a study"
     if problem["type"] != "value_error" and not isinstance(problem["input"], dict | list):
         message += f", not {problem['input']!r:.60}"
     return f"{path}: " * bool(path) + message + "." * (message[-1] not in ".?")

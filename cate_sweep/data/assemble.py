@@ -102,7 +102,7 @@ def combine(name: str, parts: Sequence[Corpus]) -> Corpus:
         parts[index] = replace(part, clip=part.clip + last_clip[_place(part)])
         last_clip[_place(part)] = parts[index].clip[-1]
     rows: dict[str, Any] = {field: np.concatenate([getattr(part, field) for part in parts]) for field in ROW_FIELDS}
-    return replace(parts[0], name=name, **rows)
+    return replace(parts[0], name=name, origins=tuple(origin for part in parts for origin in part.origins), **rows)
 
 
 def _place(part: Corpus) -> tuple[str, int]:

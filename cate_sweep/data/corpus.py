@@ -27,6 +27,8 @@ class Corpus:
     window_seconds: float | None = None  # unknown for a feature table
     simulated: bool = False
     sessions_split: tuple[tuple[int, ...], tuple[int, ...]] | None = None  # the standard training and test sessions
+    origins: tuple[str, ...] = ()  # a hash of each recording's samples, however they are windowed
+    doubtful_clips: bool = False  # its clips were guessed from labels that change every few rows
     notes: tuple[str, ...] = ()  # what was left out or assumed in reading; `load` logs each once
 
     @property

@@ -48,7 +48,7 @@ class Drawn(TorchFunctionMode):
     def take(self, kind: int, size: Sequence[int]) -> Tensor:
         start, count = self.counts[kind], math.prod(size)
         self.counts[kind] = start + count
-        return self.pools[kind].narrow(0, start, count).view(tuple(size))
+        return self.pools[kind].narrow(0, start, count).view(tuple(size)).clone()  # the pack shares the pools
 
     def _dropout(self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
         if not training or p == 0:

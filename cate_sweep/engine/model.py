@@ -94,6 +94,14 @@ class Stage:
     plateau_factor: float = 0.5
     knobs: Mapping[str, float] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if self.data not in ("train", "source") or self.companion not in (None, "source", "test"):
+            raise ValueError("a stage's data is 'train' or 'source', and its companion 'source', 'test' or None")
+        if "<locals>" in self.model.__qualname__:  # what it closes over would be no part of the stage's identity
+            raise ValueError("define the model at the top of its file, and pass it parameters through settings")
+        if self.epochs < 1 or self.batch_size < 2:
+            raise ValueError("a stage needs at least 1 epoch, and batches of at least 2")
+
     def build(self, shape: Shape, seed: int) -> Model:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)

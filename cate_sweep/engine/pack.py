@@ -33,6 +33,7 @@ class Member:
     data: Data
     inherited: Arrays | None = None
     checkpoint: Arrays | None = None
+    embed: bool = True  # also return the features of some test samples
 
 
 @dataclass(frozen=True)

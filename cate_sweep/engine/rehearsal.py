@@ -10,16 +10,18 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from cate_sweep.engine.draws import Counted
-from cate_sweep.engine.model import Batch, Figures, Shape, Stage
+from cate_sweep.engine.model import Batch, Figures, Model, Shape, Stage
 from cate_sweep.engine.precision import LAYERS
 from cate_sweep.engine.step import Steps, tensors_of
 
 _ROWS = 4  # of each domain
+_MARK = 2**-6  # the value of every inherited weight
 
 # Words in PyTorch's error -> what to change.
 _ADVICE = {
-    "random": "Draw only with torch.rand, torch.randn, their _like forms and nn.Dropout: for a permutation use "
-    "torch.rand(n).argsort(), for a mask torch.rand_like(x) < p. Give attention and recurrent layers dropout=0.",
+    "random": "Draw only while self.training, with torch.rand, torch.randn, their _like forms or nn.Dropout: "
+    "for a permutation use torch.rand(n).argsort(), for a mask torch.rand_like(x) < p. "
+    "Give attention and recurrent layers dropout=0.",
     "data-dependent control flow": "Replace an 'if' on a tensor with torch.where.",
     ".item()": "Keep values as tensors: drop .item(), float() and int(), and use torch.where for an 'if'.",
     "dynamic shape": "Replace boolean indexing, nonzero and unique with a mask that multiplies, or torch.where.",
@@ -28,6 +30,8 @@ _ADVICE = {
     "require grad": "Do without an inner autograd.grad or backward: write that gradient out.",
     "data pointer": "Stay in PyTorch: drop .numpy() and .tolist().",
     "Batching rule not implemented": "Write this operation from simpler ones, such as a recurrent layer as a loop.",
+    "a buffer was replaced": "Change a buffer in place, as in self.mean.lerp_(new.detach(), 0.1): do not assign to it.",
+    "`data`": "Constrain a weight where it is used, as in F.linear(x, w.renorm(2, 0, 1)): do not assign to .data.",
     "inplace arithmetic": "Replace the in-place operation with one that returns a new tensor.",
 }
 
@@ -69,8 +73,15 @@ class _Meter(Counted):
         return result
 
 
-def rehearse(stage: Stage, shape: Shape, predicts: bool) -> Cost:
+def rehearse(stage: Stage, shape: Shape, predicts: bool, parent: Model | None = None) -> Cost:
     model = stage.build(shape, seed=0).float()
+    if parent is not None:
+        model.inherit({name: torch.full_like(weight, _MARK) for name, weight in parent.state_dict().items()})
+        if not any((weight == _MARK).all() for weight in model.state_dict().values()):
+            raise Unfit(
+                f"{stage.model.__name__} takes no weight from the stage before it. "
+                "Give the layers that they share the same names, or define inherit(weights)."
+            )
     weights, buffers = tensors_of(model)
     if not weights:
         raise Unfit(f"{stage.model.__name__} has no weights to train.")
@@ -88,7 +99,9 @@ def rehearse(stage: Stage, shape: Shape, predicts: bool) -> Cost:
 
     try:
         figures, again = loss(meter := _Meter()), loss(_Meter())
-        scores = steps.outputs(stacked(), x)[0][0] if predicts else None
+        scores = steps.logits(stacked(), x)[0] if predicts else None
+        if predicts:
+            steps.features(stacked(), x)
     except RuntimeError as error:
         if advice := next((advice for words, advice in _ADVICE.items() if words in str(error)), None):
             raise Unfit(f"{stage.model.__name__} cannot be trained in a pack. {advice}") from error

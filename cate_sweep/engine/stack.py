@@ -110,7 +110,7 @@ class Stack:
 
     def outcomes(self, names: Sequence[str]) -> Iterator[Outcome]:
         """Each member's, with the named weights."""
-        tested = self._outputs(self._test) | {"guesses": self._guesses} if self._test else {}
+        tested = self._tested(self._test, any(member.embed for member in self._members)) if self._test else {}
         weights = {name: self._best[name] for name in names if name in self._best}
         for place in range(len(self._members)):
             history = self._arrays(self._history, place)
@@ -127,15 +127,14 @@ class Stack:
         assert self._classify
         return torch.cat([self._classify([x[rows]]) for rows in x.chunks(self._program.chunk)], -1)
 
-    def _outputs(self, x: Rows) -> Tensors:
-        chunks = x.chunks(self._program.chunk)
-        embedded = torch.as_tensor(embedded_rows(self._guesses.shape[-1]), device=self._options.device)
-        logits, embeddings = [], []
-        for rows in chunks:
-            scores, features = self._program.steps.outputs(self._best, x[rows])
-            logits.append(scores)
-            embeddings.append(features[..., torch.isin(rows, embedded), :])
-        return {"probabilities": torch.cat(logits, -2).softmax(-1), "embeddings": torch.cat(embeddings, -2)}
+    def _tested(self, x: Rows, embed: bool) -> Tensors:
+        steps, size = self._program.steps, self._program.chunk
+        logits = torch.cat([steps.logits(self._best, x[rows]) for rows in x.chunks(size)], -2)
+        tested = {"probabilities": logits.softmax(-1), "guesses": self._guesses}
+        if embed:
+            chunks = torch.as_tensor(embedded_rows(logits.shape[-2]), device=logits.device).split(size)
+            tested["embeddings"] = torch.cat([steps.features(self._best, x[rows]) for rows in chunks], -2)
+        return tested
 
     def _keep_best(self, figures: Tensors) -> None:
         if self._best is self._live:

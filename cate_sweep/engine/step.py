@@ -55,9 +55,9 @@ class Steps:
         with torch.enable_grad():
             figures = self.loss(weights | state.buffers, batch, Drawn(pools))
             # Models share no weight, so the sum's gradient is each one's own, even beside a NaN.
-            gradients = torch.autograd.grad(figures["loss"].sum(), weights, materialize_grads=True)
+            gradients = torch.autograd.grad(figures["loss"].sum(), weights, allow_unused=True)
         with torch.no_grad():
-            self._each(_adam)(state, dict(gradients))
+            self._each(_adam)(state, {name: each for name, each in dict(gradients).items() if each is not None})
             return torch.stack([figure.to(state.step.dtype) for figure in figures.values()], -1)
 
     def loss(self, tensors: Tensors, batch: Batch, draws: Drawn) -> Figures:
@@ -70,31 +70,32 @@ class Steps:
         return self._each(one)(tensors, batch)
 
     def classes(self, tensors: Tensors, samples: Sequence[Tensor]) -> Tensor:
-        def one(tensors: Tensors, x: Tensor) -> Tensor:
-            with self._precision():
-                return self._call(tensors, lambda model: model(x))
+        with self._precision():
+            return self.logits(tensors, samples[0]).argmax(-1)
 
+    def logits(self, tensors: Tensors, x: Tensor) -> Tensor:
+        """At full precision, as the plain model gives them."""
+        return self._evaluate(tensors, x, lambda model, x: model(x))
+
+    def features(self, tensors: Tensors, x: Tensor) -> Tensor:
+        return self._evaluate(tensors, x, lambda model, x: model.features(x).flatten(1))
+
+    def _evaluate(self, tensors: Tensors, x: Tensor, action: Callable[[Model, Tensor], Tensor]) -> Tensor:
         self._set_training(False)
         with torch.no_grad():
-            return self._each(one)(tensors, samples[0]).argmax(-1)
-
-    def outputs(self, tensors: Tensors, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits and features at full precision, as the plain model gives them."""
-
-        def one(model: Model, x: Tensor) -> tuple[Tensor, Tensor]:
-            features = model.features(x)
-            return model.head(features), features.flatten(1)
-
-        self._set_training(False)
-        with torch.no_grad():
-            return self._each(lambda tensors, x: self._call(tensors, lambda model: one(model, x)))(tensors, x)
+            return self._each(lambda tensors, x: self._call(tensors, lambda model: action(model, x)))(tensors, x)
 
     def _each(self, function: Callable) -> Callable:
         return vmap(function) if self._stacked else function
 
     def _call(self, tensors: Tensors, action: Callable[[Model], Any]) -> Any:
         named = {f"model.{name}": value for name, value in tensors.items()}
-        return functional_call(self._caller, named, (action,), tie_weights=self._has_ties)
+        device = next(iter(tensors.values())).device
+        with nullcontext() if device.type == "cpu" else device:  # so that a model's `torch.arange` lands there too
+            result = functional_call(self._caller, named, (action,), tie_weights=self._has_ties)
+        if any(after is not before for after, before in zip(named.values(), tensors.values(), strict=True)):
+            raise RuntimeError("a buffer was replaced")
+        return result
 
     def _set_training(self, training: bool) -> None:
         if self._caller.training != training:
@@ -123,7 +124,8 @@ def _adam(state: State, gradients: Tensors) -> Tensor:
     step = state.step.add_(1)
     correction = (1 - BETAS[1] ** step).sqrt()
     size, epsilon = rates["lr"] * correction / (1 - BETAS[0] ** step), EPSILON * correction
-    for name, weight in state.weights.items():
+    for name in gradients:
+        weight = state.weights[name]
         gradient = torch.addcmul(gradients[name], weight, rates["weight_decay"])
         mean = state.mean[name].mul_(BETAS[0]).add_(gradient, alpha=1 - BETAS[0])
         variance = state.variance[name].mul_(BETAS[1]).add_(gradient.mul_(gradient), alpha=1 - BETAS[1])

@@ -33,6 +33,11 @@ class CrossCorpus(Protocol):
         target = request.load(task.target, request.sessions)
         sessions = request.sessions or np.unique(target.session).tolist()
         origin = request.load(task.source, sessions)
+        if shared := set(origin.origins) & set(target.origins):
+            raise InputError(
+                f"{origin.name} holds {len(shared)} of {target.name}'s recordings, whose test data pre-training must "
+                "not see. Take them out of the source."
+            )
         classes = classes_of(task, target)
         channels, bands = _in_common(origin, target)
         view = View(target, channels, bands, self.scaling)

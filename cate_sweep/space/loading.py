@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from cate_sweep.errors import InputError
+from cate_sweep.errors import InputError, suggest
 from cate_sweep.space import yaml_text
 from cate_sweep.space.space import Space
 
@@ -29,6 +29,10 @@ def load_space(path: str | Path, demo: bool = False, overrides: Overrides = ()) 
     if demo:
         document = _merge(document, shrunk)
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
+        if "." not in key and key not in Space.model_fields:
+            raise InputError(
+                f"{path}: unknown key '{key}'. {suggest(key, Space.model_fields)} A parameter is params.{key}."
+            )
         document = _assign(document, key.split("."), value, key)
     return Space.parse(document, path).anchored(path.resolve().parent)
 

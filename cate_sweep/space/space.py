@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from cate_sweep.schema import Schema
 from cate_sweep.space.datasets import Dataset
+from cate_sweep.space.published import Published
 from cate_sweep.space.studies import Search, Study, as_list
-from cate_sweep.store.outline import Published
 
 
 def _distinct(values: list) -> list:
@@ -21,7 +21,9 @@ def _distinct(values: list) -> list:
 
 
 Names = Annotated[list[str], BeforeValidator(as_list), AfterValidator(_distinct)]
-Numbers = Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], BeforeValidator(as_list), AfterValidator(_distinct)]
+Numbers = Annotated[
+    list[Annotated[int, Field(ge=0, lt=2**32, strict=True)]], BeforeValidator(as_list), AfterValidator(_distinct)
+]
 
 
 class Task(Schema):

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel
 
 from cate_sweep.files import atomic
+from cate_sweep.space.published import Published
 from cate_sweep.store.format import reader, writer
 
 _OUTLINE_KEY = b"cate_sweep.outline"
@@ -27,20 +28,6 @@ MEMBERS = pa.schema(
         "chosen": pa.bool_(),  # of the config that a finished search picked, on validation, for this task and subject
     }
 )
-
-Score = Annotated[float, Field(ge=-1, le=1)]
-
-
-class Published(BaseModel):
-    """Figures from a paper, from 0 to 1."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    source: str
-    study: str
-    metric: str = "accuracy"
-    # config -> task -> mean or [mean, sd]. A config that the study lacks is a published-only row.
-    scores: dict[str, dict[str, Score | tuple[Score, Score]]]
 
 
 class StudyOutline(BaseModel):

@@ -16,7 +16,6 @@ from cate_sweep.space import Space
 from cate_sweep.space.studies import Grid, Search, Study
 from cate_sweep.store.format import SCHEMAS
 
-_SEARCH_VALIDATION = 0.25  # where the protocol holds out none by default
 _NOT_SEARCHED = {"validation", "validation_split", "split", "sample"}  # their validation scores do not compare
 
 
@@ -52,7 +51,7 @@ class Configs:
     def __init__(self, space: Space) -> None:
         self._space, self._protocol = space, PROTOCOLS[space.protocol]
         self.studies = _studies(space)
-        names = {study: self._methods_of(values) for study, values in self.studies.items()}
+        names = {study: self.methods_of(values) for study, values in self.studies.items()}
         self._methods = {name: find_method(name) for group in names.values() for name in group}
         self._check_columns()
         self._check_known(space.params, self._methods, "params")
@@ -79,18 +78,10 @@ class Configs:
                 seen.add(config.key)
                 yield config.swept(grid), config
 
-    def searched(self, study: str, values: Mapping[str, Any]) -> Config:
-        config = self.resolve(values, f"studies.{study}")
-        if config.protocol.validation:
-            return config
-        if "validation" in self._space.params:
-            raise InputError(f"studies.{study}: a search is steered by validation data. Set 'validation' above 0.")
-        return self.resolve({"validation": _SEARCH_VALIDATION, **values}, f"studies.{study}")
-
     def check_ranges(self, study: str, search: Search) -> None:
         if fixed := _NOT_SEARCHED & search.ranges.keys():
             raise InputError(f"studies.{study}: '{min(fixed)}' changes the validation data. Sweep it in a grid.")
-        for method in self._methods_of(search):
+        for method in self.methods_of(search):
             if search.halving and "epochs" not in self._methods[method].model_fields:
                 raise InputError(f"studies.{study}: halving shortens 'epochs', which {method} lacks. Remove 'halving'.")
             for name, values in search.ranges.items():
@@ -98,7 +89,11 @@ class Configs:
                 if (values.uniform or values.log) and name in kinds and kinds[name].annotation is int:
                     raise InputError(f"studies.{study}: '{name}' is a whole number. Use an integer or choice range.")
                 for value in values.corners:
-                    self.searched(study, {"method": method, name: value})
+                    config = self.resolve({"method": method, name: value}, f"studies.{study}")
+                    if not config.protocol.validation:
+                        raise InputError(
+                            f"studies.{study}: a search needs validation data. Add validation: 0.25 to params."
+                        )
 
     def shared_params(self) -> dict[str, Any]:
         """`params`, with every default on which the swept methods agree."""
@@ -107,12 +102,10 @@ class Configs:
             for name, field in (self._protocol.model_fields | method.model_fields).items():
                 if not field.is_required():
                     found.setdefault(name, []).append(field.get_default(call_default_factory=True))
-        if any(isinstance(study, Search) for study in self.studies.values()):
-            del found["validation"]  # a search has a default of its own
         agreed = {name: values[0] for name, values in found.items() if values.count(values[0]) == len(values)}
         return agreed | self._space.params
 
-    def _methods_of(self, study: Study) -> list[str]:
+    def methods_of(self, study: Study) -> list[str]:
         if isinstance(study, Search):
             names = study.ranges["method"].corners if "method" in study.ranges else self._space.method[:1]
         else:
@@ -124,7 +117,8 @@ class Configs:
         known += [name for method in methods for name in self._methods[method].model_fields]
         for name in names:
             if name not in known:
-                hint = "It is a key of the file itself." if name in Space.model_fields else suggest(name, known)
+                key = next((key for key in (name, f"{name}s") if key in Space.model_fields), None)
+                hint = f"'{key}' is a key of the file itself." if key else suggest(name, known)
                 owners = ", ".join(map(short_name, methods))
                 raise InputError(f"{where}: '{name}' is no parameter of {owners} or {self._space.protocol}. {hint}")
 

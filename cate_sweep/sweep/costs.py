@@ -17,7 +17,12 @@ class Costs:
         self._rehearsed: dict[Hashable, Cost] = {}
 
     def of(self, training: Training) -> Cost:
-        key = training.stage.network, training.shape, training.is_last
+        key = (
+            training.stage.network,
+            training.shape,
+            training.is_last,
+            training.parent and training.parent.stage.network,
+        )
         if key not in self._rehearsed:
             self._rehearsed[key] = _rehearse(training)
         return self._rehearsed[key]
@@ -42,7 +47,8 @@ class Costs:
 
 def _rehearse(training: Training) -> Cost:
     try:
-        return rehearse(training.stage, training.shape, predicts=training.is_last)
+        parent = training.parent.stage.build(training.parent.shape, seed=0).float() if training.parent else None
+        return rehearse(training.stage, training.shape, training.is_last, parent)
     except Exception as error:
         name = training.method_name
         place = place_of(error, name.rpartition(":")[0]) or f"{name}: "

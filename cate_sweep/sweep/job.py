@@ -49,6 +49,8 @@ class Finished(NamedTuple):
 def work(job: Job) -> Iterator[Progress | list[Finished]]:
     """Yields progress now and then, and last each training's result."""
     torch.set_num_threads(job.threads)
+    if job.options.device == "cuda":  # or float32 convolutions would keep ten bits, and differ from run to run
+        torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
     trainer = Trainer(_members(job), job.trainings[0].seed, job.options)
     reported = saved = time.monotonic()
     for share in trainer.run():
@@ -74,6 +76,7 @@ def _members(job: Job) -> list[Member]:
             _data(training, samples),
             job.inherited[training.parent.id] if training.parent else None,
             job.checkpoints.get(training.id),
+            embed=training.id in job.embedded,
         )
         for training in job.trainings
     ]

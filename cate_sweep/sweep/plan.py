@@ -1,5 +1,6 @@
 """Every trial that a search space asks for. A search adds its trials round by round."""
 
+import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Generator, Hashable, Iterable, Mapping, Sequence
@@ -17,9 +18,12 @@ from cate_sweep.space import Space, Task
 from cate_sweep.space.studies import Search
 from cate_sweep.store.outline import MEMBERS, Outline, StoredPlan, StudyOutline, TaskOutline
 from cate_sweep.sweep.configs import Config, Configs, label, most_configs
+from cate_sweep.sweep.costs import Costs
 from cate_sweep.sweep.library import Library
 from cate_sweep.sweep.search import Candidate, explore
 from cate_sweep.sweep.trials import Recipe, Training, Trial, context_of
+
+log = logging.getLogger(__name__)
 
 MAX_TRIALS = 500_000
 _EMBEDDED_CONFIGS = 24  # of each task, for its first subject, session and seed
@@ -42,7 +46,7 @@ class _Scope:
 class Plan:
     def __init__(self, space: Space, compute_dtype: ComputeDtype) -> None:
         self.space, self._dtype = space, compute_dtype
-        self.configs, self.library = Configs(space), Library(space)
+        self.configs, self.library, self.costs = Configs(space), Library(space), Costs()
         self.trials: dict[str, Trial] = {}
         self.trainings: dict[str, Training] = {}
         self.embedded: set[str] = set()  # the trials that keep embeddings
@@ -54,6 +58,7 @@ class Plan:
         self._scopes: list[_Scope] = []
 
         self._check_size()
+        self._check_published()
         rounds = 1
         for name, study in self.configs.studies.items():
             if isinstance(study, Search):
@@ -75,11 +80,12 @@ class Plan:
         before = len(self.trials)
         for scope in list(self._scopes):
             while all(trial.id in scores for trials in scope.awaited for trial in trials):
-                means = [fmean(scores[trial.id] or 0 for trial in trials) for trials in scope.awaited]
+                means = [fmean([scores[trial.id] or 0 for trial in trials] or [-1]) for trials in scope.awaited]
                 try:
                     candidates = scope.rounds.send(means)
                 except StopIteration as end:
-                    swept, trials = self._candidate(scope, end.value)
+                    swept, config = self._candidate(scope, end.value)
+                    trials = self._trials(scope.task, config, scope.subject)
                     self._chosen.update((scope.study, label(swept), trial.id) for trial in trials)
                     self._scopes.remove(scope)
                     break
@@ -118,6 +124,14 @@ class Plan:
         about = {"name": self.space.name, "protocol": self.space.protocol, "simulated": self.library.simulated}
         return Outline.model_validate(about | {"tasks": tasks, "studies": studies, "published": published})
 
+    def _check_published(self) -> None:
+        """No error, since --set may have taken the study or task away."""
+        published, titles = self.space.published, {task.title for task in self.space.tasks}
+        unknown = {figures.study for figures in published} - self._labels.keys()
+        unknown |= {task for figures in published for row in figures.scores.values() for task in row} - titles
+        if unknown and not self.library.simulated:
+            log.info("Published figures are left out for what this sweep lacks: %s.", ", ".join(sorted(unknown)))
+
     def _check_size(self) -> None:
         size = 0
         for name, study in self.configs.studies.items():
@@ -132,7 +146,7 @@ class Plan:
     def _sample_config(self, name: str) -> Config:
         study = self.configs.studies[name]
         if isinstance(study, Search):
-            return self.configs.searched(name, {key: span.corners[0] for key, span in study.ranges.items()})
+            return self.configs.resolve({"method": self.configs.methods_of(study)[0]}, "params")
         return next(self.configs.grid(name, study))[1]
 
     def _start(self, name: str, search: Search) -> None:
@@ -144,17 +158,34 @@ class Plan:
             for subject in subjects:
                 self._scopes.append(scope := _Scope(name, search, task, subject, explore(search)))
                 self._await(scope, next(scope.rounds))
+                if not any(scope.awaited):
+                    raise InputError(f"studies.{name}: none of the first configs can be trained. Narrow its ranges.")
 
     def _await(self, scope: _Scope, candidates: Sequence[Candidate]) -> None:
-        scope.awaited = [self._enlist(scope.study, *self._candidate(scope, candidate)) for candidate in candidates]
+        """Ranges can hold values that do not go together. Such a candidate has no trials, and loses."""
+        scope.awaited = []
+        for candidate in candidates:
+            try:
+                swept, config = self._candidate(scope, candidate)
+                self._rehearse(scope.task, config)
+            except InputError as error:
+                log.warning("Left out %s: %s", label(candidate.values), error)
+                scope.awaited.append([])
+            else:
+                scope.awaited.append(self._enlist(scope.study, swept, self._trials(scope.task, config, scope.subject)))
 
-    def _candidate(self, scope: _Scope, candidate: Candidate) -> tuple[dict[str, Any], list[Trial]]:
+    def _rehearse(self, task: Task, config: Config) -> None:
+        split = self.library.splits(task, config)[0]
+        for training in Recipe(config, context_of(split)).trial(task, split, 0, self._dtype, {}).last.chain:
+            self.costs.of(training)
+
+    def _candidate(self, scope: _Scope, candidate: Candidate) -> tuple[dict[str, Any], Config]:
         values = candidate.values
-        config = self.configs.searched(scope.study, values)
+        config = self.configs.resolve(values, f"studies.{scope.study}")
         if scope.search.halving:
             values = values | {"epochs": math.ceil(round(config.values["epochs"] * candidate.share, 9))}
-            config = self.configs.searched(scope.study, values)
-        return config.swept(values), self._trials(scope.task, config, scope.subject)
+            config = self.configs.resolve(values, f"studies.{scope.study}")
+        return config.swept(values), config
 
     def _enlist(self, study: str, swept: dict[str, Any], trials: list[Trial]) -> list[Trial]:
         self._labels[study][name := label(swept)] = swept

@@ -107,8 +107,6 @@ class Recipe:
                 yield f"needs a source corpus for its '{stage.name}' stage. Use protocol: cross-corpus."
             if stage.by_domain and not (context.has_domains and stage.data == "train"):
                 yield "needs several subjects to train on. Use protocol: leave-one-subject-out, with enough subjects."
-            if stage.epochs < 1 or stage.batch_size < 2:
-                yield f"needs at least 1 epoch and batches of 2 in its '{stage.name}' stage."
 
     def trial(self, task: Task, split: Split, seed: int, dtype: ComputeDtype, known: dict[str, Training]) -> Trial:
         """`known` holds the trainings so far, and gains this trial's."""

@@ -30,6 +30,8 @@ def predict(
     _check(corpus, card, recording)
     if card.simulated:
         log.warning("%s was trained on simulated data.", model)
+    if not decoder.scaler:
+        log.warning("This model scales a recording on itself, so it needs all classes in it, as it had in training.")
 
     view = View(corpus, card.channels, card.bands, card.scaling, card.clip_windows, card.kept_windows)
     rows = np.arange(len(corpus.x))

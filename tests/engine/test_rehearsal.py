@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -17,19 +19,35 @@ class Reversal(torch.autograd.Function):
         return -gradient
 
 
+class Network(Model):
+    def __init__(self, shape, outputs=2):
+        super().__init__()
+        self.head = nn.Linear(3, outputs)
+        self.register_buffer("mean", torch.zeros(3))
+
+    def features(self, x):
+        return x
+
+
+class Reassigning(Network):
+    def features(self, x):
+        self.mean = 0.9 * self.mean + 0.1 * x.mean(0)
+        return x
+
+
+class Renorming(Network):
+    def features(self, x):
+        self.head.weight.data = self.head.weight.data.renorm(2, 0, 1)
+        return x
+
+
+def rehearse_model(model, parent=None, **settings):
+    return rehearse(Stage("train", model, 1, 32, settings), Shape((3,), 2), True, parent)
+
+
 def rehearse_loss(loss, outputs=2):
-    class Network(Model):
-        def __init__(self, shape):
-            super().__init__()
-            self.head = nn.Linear(3, outputs)
-
-        def features(self, x):
-            return x
-
-        def loss(self, batch):
-            return loss(self(batch.x))
-
-    return rehearse(Stage("train", Network, 1, 32), Shape((3,), 2), predicts=True)
+    with patch.object(Network, "loss", lambda self, batch: loss(self(batch.x))):
+        return rehearse_model(Network, outputs=outputs)
 
 
 @pytest.mark.parametrize(
@@ -62,3 +80,28 @@ def test_a_head_of_the_wrong_size_is_refused():
 def test_the_cost_counts_weights_and_products_of_a_whole_batch():
     cost = rehearse_loss(torch.sum)
     assert (cost.weights, cost.products) == (8, 32 * 3 * 2)
+
+
+@pytest.mark.parametrize(("model", "advice"), [(Reassigning, "in place"), (Renorming, "where it is used")])
+def test_state_that_a_step_would_lose_is_refused(model, advice):
+    with pytest.raises(Unfit, match=advice):
+        rehearse_model(model)
+
+
+def test_a_stage_that_would_discard_the_one_before_is_refused():
+    assert rehearse_model(Network, Network(None))
+    with pytest.raises(Unfit, match="takes no weight"):
+        rehearse_model(Network, nn.Linear(3, 3))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"data": "target"},
+        {"companion": "target"},
+        {"model": type("Net", (Network,), {"__qualname__": "f.<locals>.Net"})},
+    ],
+)
+def test_a_stage_that_its_identity_would_misdescribe_is_refused(fault):
+    with pytest.raises(ValueError, match=r"'source'|top of its file"):
+        Stage(**{"name": "train", "model": Network, "epochs": 1, "batch_size": 2} | fault)

@@ -12,6 +12,7 @@ from cate_sweep.engine import training
 from cate_sweep.engine.model import Model, Shape, Stage
 from cate_sweep.engine.pack import Data, Member, Options
 from cate_sweep.engine.sampling import epoch_order
+from cate_sweep.engine.step import Steps, tensors_of
 from cate_sweep.engine.training import Trainer
 
 SOLO = Options(compute_dtype="float64")
@@ -29,6 +30,18 @@ class Network(Model):
 
     def loss(self, batch):
         return F.cross_entropy(self(batch.x + self.knob("noise") * torch.randn_like(batch.x)), batch.y)
+
+
+class Unusual(Network):
+    """A frozen body, a `forward` of its own, a draw changed in place, and a tensor made on the spot."""
+
+    def forward(self, x):
+        with torch.no_grad():
+            features = self.features(x)
+        return -self.head(features) + 0 * torch.arange(2)
+
+    def loss(self, batch):
+        return F.cross_entropy(self(batch.x + torch.randn_like(batch.x).mul_(0.5)), batch.y)
 
 
 def member(seed, **changes):
@@ -103,6 +116,24 @@ def test_the_kept_weights_are_those_of_the_first_best_epoch(seed):
     last = train([replace(shorter, data=replace(shorter.data, keep_best=False))], SOLO)[0]
     np.testing.assert_array_equal(best.probabilities, last.probabilities)
     np.testing.assert_array_equal(best.guesses[best.epoch - 1], best.probabilities.argmax(1))
+
+
+@pytest.mark.parametrize("options", [SOLO, STACKED], ids=["solo", "stacked"])
+def test_an_unusual_model_trains_as_plain_pytorch_would(options):
+    unusual = member(0, model=Unusual)
+    first, second = train([unusual, unusual], options)
+    assert_same(first, second)
+    np.testing.assert_array_equal(first.probabilities.argmax(1), first.guesses[first.epoch - 1])
+    start = unusual.stage.build(unusual.data.shape, 0).state_dict()
+    np.testing.assert_array_equal(first.weights["body.0.weight"], start["body.0.weight"])  # no decay without a gradient
+
+
+def test_tensors_that_a_model_makes_land_on_its_device():
+    unusual = member(0, model=Unusual)
+    model = unusual.stage.build(unusual.data.shape, 0).float()
+    tensors = {name: tensor.to("meta")[None] for part in tensors_of(model) for name, tensor in part.items()}
+    classes = Steps(model, stacked=True, mixed=True).classes(tensors, [torch.zeros(1, 4, 5, device="meta")])
+    assert classes.is_meta and classes.shape == (1, 4)
 
 
 def test_test_features_do_not_reach_the_weights():

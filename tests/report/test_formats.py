@@ -11,8 +11,8 @@ from rich.cells import cell_len
 
 from cate_sweep.errors import InputError
 from cate_sweep.report import summarize
+from cate_sweep.space.published import Published
 from cate_sweep.store.format import METRICS
-from cate_sweep.store.outline import Published
 from tests.report.sweeps import ABLATION, AWKWARD, SIX_TASKS, made_up
 
 NUMBER = re.compile(r"[+-]?\d+\.\d+(?: ± \d+\.\d+)?")

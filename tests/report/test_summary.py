@@ -5,7 +5,7 @@ from scipy import stats
 
 from cate_sweep.errors import InputError
 from cate_sweep.report import summarize
-from cate_sweep.store.outline import Published
+from cate_sweep.space.published import Published
 from tests.report.sweeps import COMPONENTS, made_up
 
 CAPS = {"noise": {"noise_cap": [0.01, 0.05, 0.1, 0.2]}}

@@ -39,6 +39,10 @@ SEARCH = "studies.s={search: tpe, budget: 4, ranges: {%s}}"
         ("tasks.0.test_sessions=[1]", "takes no 'test_sessions'"),
         ("tasks=[{source: origin, target: toy}, {source: origin, target: toy, name: again}]", "are the same"),
         ("protocol=leave-one-subject-out", "takes no 'source'"),
+        ("lr=1e-3", "A parameter is params.lr"),
+        ("studies.s.seed=[0, 1]", "'seeds' is a key of the file itself"),
+        ("params.lr=[0.1, 0.2]", "list them in a study"),
+        ("seeds=[true]", "should be a valid integer"),
         ("name=../up", "no slash"),
         (f"studies.s={{lr: {list(range(1, 1000))}, epochs: {list(range(1, 1000))}}}", "2,994,003 trials.*500,000"),
         (SEARCH % "lr: {log: [0, 1]}", "must start above 0"),
@@ -51,7 +55,12 @@ SEARCH = "studies.s={search: tpe, budget: 4, ranges: {%s}}"
 )
 def test_a_mistake_is_named(tmp_path, change, message):
     with pytest.raises(InputError, match=f"space.yaml: .*{message}"):
-        dry_run(toy_space(tmp_path), overrides=[change])
+        dry_run(toy_space(tmp_path), overrides=["params.validation=0.25"] * ("search" in change) + [change])
+
+
+def test_a_search_without_validation_data_is_refused(tmp_path):
+    with pytest.raises(InputError, match="needs validation data"):
+        dry_run(toy_space(tmp_path), overrides=[SEARCH % "lr: {log: [0.1, 1]}"])
 
 
 def test_a_method_that_the_protocol_cannot_serve_is_refused(tmp_path):
@@ -78,6 +87,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("name: a", "'tasks' is missing"),
         ("", "not a search space"),
         ("name: !!python/object/apply:print [1]", "could not determine a constructor"),
+        ("name: !!float x", "does not fit its !! tag"),
         (BOMB, "over 1,000,000 values"),
         ("[" * 5000, "nested too deeply"),
     ],

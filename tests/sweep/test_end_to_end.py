@@ -32,7 +32,7 @@ def sweep(tmp_path_factory):
         "own": {"method": [OWN], "drop_channels": [0, 0.1, 0.3]},
         "tuned": {"search": "tpe", "budget": 4, "per_round": 2, "halving": 2, "ranges": {"lr": {"log": [1e-3, 0.1]}}},
     }
-    space = toy_space(folder / "search_spaces", studies=studies, params=TINY)
+    space = toy_space(folder / "search_spaces", studies=studies, params=TINY | {"validation": 0.25})
     assert run("run", space, cwd=folder).stdout == ""
     return folder / "results" / "toy"
 

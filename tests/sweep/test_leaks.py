@@ -80,3 +80,18 @@ def test_clip_fingerprints_without_a_class_signal_score_at_chance(tmp_path):
 def test_a_source_that_holds_the_test_data_is_refused(tmp_path):
     with pytest.raises(InputError, match="origin holds the test data of toy's subject s1"):
         plan_of(toy_space(tmp_path), "datasets.origin.features=toy.csv")
+
+
+def test_so_is_one_that_windows_the_same_recordings_differently(tmp_path, real_eeg):
+    table = str(real_eeg / "eegmat" / "recordings.csv")
+    datasets = {"origin": {"recordings": table, "window": 4}, "toy": {"recordings": table, "window": 2}}
+    with pytest.raises(InputError, match="origin holds 32 of toy's recordings"):
+        plan_of(toy_space(tmp_path, datasets=datasets))
+
+
+def test_rows_that_may_be_shuffled_windows_are_marked(tmp_path):
+    table = toy_table().drop(columns="clip")
+    for each, marked in (table, False), (table.sample(frac=1, random_state=0).sort_values("subject"), True):
+        assert {trial.split.cut_in_recording for trial in plan_of(toy_space(tmp_path, each)).trials.values()} == {
+            marked
+        }

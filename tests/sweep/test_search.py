@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def test_halving_trains_the_best_longer():
 
 def searched(folder, table, **keys):
     study = {"search": "tpe", "budget": 6, "per_round": 2, "ranges": {"lr": {"log": [1e-4, 0.1]}}}
-    space = {"studies": {"s": study}, "params": TINY | {"variant": "no_pretrain"}} | keys
+    space = {"studies": {"s": study}, "params": TINY | {"variant": "no_pretrain", "validation": 0.25}} | keys
     plan, scores = plan_of(toy_space(folder, table, **space)), {}
     new = list(plan.trials.values())
     while new:
@@ -76,3 +77,13 @@ def test_a_resumed_search_asks_only_for_what_is_missing(tmp_path):
     assert list(resumed.trials) == list(whole.trials)[:12] and resumed.is_searching
     resumed.advance(scores)
     assert resumed.stored() == whole.stored()
+
+
+def test_a_search_goes_on_past_values_that_do_not_go_together(tmp_path, caplog):
+    study = {"search": "random", "budget": 12, "per_round": 4, "ranges": {"width": {"integer": [2, 8]}}}
+    example = (Path(__file__).parents[2] / "search_spaces" / "my_method.py").read_text()
+    (tmp_path / "even.py").write_text(example.replace("nn.Linear(width,", "nn.Linear(width // 2 * 2,"))
+    keys = {"method": "even.py:MyMethod", "params": {"validation": 0.25, "epochs": 1}, "studies": {"s": study}}
+    plan, _ = searched(tmp_path, toy_table(), **keys)
+    assert not plan.is_searching and "Left out width=" in caplog.text
+    assert all(trial.config.method.width % 2 == 0 for trial in plan.trials.values())

@@ -52,6 +52,7 @@ def _corpus(path: Path, labelled: bool) -> Corpus:
     if labelled:
         refuse_repeats(table, rows, x, [clip for clips in sittings.values() for clip in clips])
         if "clip" not in roles and np.mean(corpus.window == 0) > 1 / 3:
+            corpus = replace(corpus, doubtful_clips=True)
             notes.append(
                 f"{path}: the label changes every few rows, so each is about a clip of its own. "
                 "If they are shuffled windows of longer clips, scores will be too high: add a 'clip' column."

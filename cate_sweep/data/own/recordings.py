@@ -1,5 +1,6 @@
 """A table of recordings, and each recording in it."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -100,6 +101,7 @@ def _recording(
         starts = _clip_starts(path, raw, events, round(span[0] * rate), length, notes)
         clips, labels = [x[:, start : start + length] for start, _ in starts], [event for _, event in starts]
     facts: dict[str, Any] = {"channels": tuple(channels.values()), "simulated": path.is_file() and is_marked(path)}
+    facts["origins"] = (hashlib.sha256(np.ascontiguousarray(x).data).hexdigest()[:16],)
     return windowed(path, clips, labels, rate=rate, seconds=seconds, signal=signal, notes=tuple(notes), **facts)
 
 
