@@ -22,7 +22,6 @@ from benchmarks.peers import Peer, seconds_per_epoch, tune_over
 from cate_sweep import Results, data
 from cate_sweep.files import cache_folder
 from cate_sweep.space import load_space
-from cate_sweep.sweep.costs import Costs
 from cate_sweep.sweep.plan import Plan
 from cate_sweep.sweep.ray_tune import session
 
@@ -88,6 +87,7 @@ def time_ours(overrides, warm_only):
             subprocess.run([sys.executable, *command], env=os.environ | cache, check=True)
             seconds, trials = time.perf_counter() - start, Results(f"{scratch}/{out}").trials()
             times[f"cate-sweep, {name}"] = seconds, trials.accuracy.mean()
+            print(f"cate-sweep, {name}: {seconds:.1f} s", file=sys.stderr)
     return times, trials
 
 
@@ -131,7 +131,7 @@ def sample(candidates, plan, processes, device):
         return seconds
 
     epochs = torch.tensor(tune_over(job, processes, processes, device)).mean(0).view(-1, 2)
-    costs, totals = Costs(), {}
+    costs, totals = plan.costs, {}
     for peer, (pretraining, finetuning) in zip(candidates, epochs.tolist(), strict=True):
         everything = [training for each in plan.trials.values() for training in each.last.chain]
         seconds = Counter()
@@ -159,7 +159,7 @@ def run_whole(peer, plan, processes, device):
 
     def pretrain(job, sources):
         *_, weights = peer.pretrain(early[job][0], sources[early[job][1]], device)
-        return {name: weight.cpu() for name, weight in weights.items()}
+        return {name: weight.numpy(force=True) for name, weight in weights.items()}
 
     def finetune(job, targets, weights):
         config, target, parent = late[job]
@@ -189,7 +189,7 @@ def floor(plan, device, dtype):
     values = torch.ones(2**28 if device == "cuda" else 2**21, device=device)  # a CPU holds a model in its cache
     per_product = best_seconds(lambda: matrix @ matrix) / side**3
     per_value = best_seconds(lambda: values.mul_(1)) / (2 * len(values))
-    costs = Costs()
+    costs = plan.costs
     return math.fsum(
         each.steps * max(3 * costs.of(each).products * per_product, 7 * costs.of(each).weights * per_value)
         for each in plan.trainings.values()

@@ -42,7 +42,7 @@ class Peer:
         x, y, x_test, y_test = data
         model = literal.Classifier(x[0].size, y.max() + 1, config).to(device)
         for encoder in model.encoders.values() if weights else ():
-            encoder.extractor.load_state_dict(weights)
+            encoder.extractor.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         x_test, y_test = torch.tensor(x_test, device=device), torch.tensor(y_test, device=device)
 
         def loss(x, y):

@@ -28,7 +28,7 @@ def run(
     """Train the trials of a search space. Running it again trains only what is missing."""
     options = {"data": data, "out": out, "demo": demo, "overrides": overrides or (), "address": address}
     if dry_run:
-        print(cate_sweep.dry_run(space, **options))
+        print(cate_sweep.dry_run(space, **options, pack=pack))
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

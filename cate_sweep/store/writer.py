@@ -74,7 +74,7 @@ class Store:
         """Brings the plan's finished trials into the folder's own files, and all others into the archive."""
         wanted = set(plan.members["trial_id"].to_pylist()) & self.finished()
         parts = shelf.parts(self.folder / "parts")
-        self._archive(_ids([*parts, self.folder]) - wanted - finished_trials(self.folder, archive_only=True))
+        self._archive(_ids([*parts, self.folder]) - wanted)
         if not parts and self._is_merged(plan, wanted):
             return
         for kind in reversed(SCHEMAS):  # trials last, so that a row there always has its details
@@ -113,9 +113,9 @@ class Store:
 _TRIAL_ORDER = ("task", "subject", "session", "seed", "trial_id")
 
 
-def finished_trials(folder: Path, archive_only: bool = False) -> set[str]:
+def finished_trials(folder: Path) -> set[str]:
     """Trials whose rows are all there."""
-    return _complete(shelf.parts(folder / "archive") if archive_only else shelf.sources(folder))
+    return _complete(shelf.sources(folder))
 
 
 def validation_scores(folder: Path, trials: set[str]) -> dict[str, float | None]:

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from cate_sweep.store import Store
 from cate_sweep.store.stages import Checkpoints, Stages
-from cate_sweep.sweep.costs import Costs
 from cate_sweep.sweep.job import Finished, Job, Progress
 from cate_sweep.sweep.packing import Pack, Packer
 from cate_sweep.sweep.plan import Plan
@@ -19,16 +18,16 @@ from cate_sweep.sweep.trials import Training, Trial
 
 class Driver:
     def __init__(
-        self, plan: Plan, store: Store, scores: dict[str, float | None], costs: Costs, packer: Packer, display: Display
+        self, plan: Plan, store: Store, scores: dict[str, float | None], packer: Packer, display: Display
     ) -> None:
         """`scores` has every finished trial, and gains those that end here."""
-        self._plan, self._store, self._scores, self._costs, self._display = plan, store, scores, costs, display
+        self._plan, self._store, self._scores, self._costs, self._display = plan, store, scores, plan.costs, display
         self._stages, self._checkpoints = Stages(store.folder), Checkpoints(store.folder)
-        self._queue = Queue(self._stages, costs, packer)
+        self._queue = Queue(self._stages, plan.costs, packer)
         self._trials: defaultdict[str, list[Trial]] = defaultdict(list)  # by their last training
         self._shares: dict[Pack, float] = {}  # of the packs that are out
         self._seconds_done = 0.0
-        self._open = 0
+        self._open, self._planned = 0, len(plan.trials)
         self.failures: list[tuple[Trial, str]] = []
         self._add(plan.trials.values())
 
@@ -94,8 +93,10 @@ class Driver:
         del self._shares[pack]
         self._open -= n_trials
         self._seconds_done += sum(map(self._costs.seconds, ended))
-        if added := self._plan.advance(self._scores):
+        added = self._plan.advance(self._scores)
+        if len(self._plan.trials) > 1.05 * self._planned:  # not each round, or a long search would take quadratic time
             self._store.write_plan(self._plan.stored())
+            self._planned = len(self._plan.trials)
         self._add(added)
 
     def _add(self, trials: Iterable[Trial]) -> None:

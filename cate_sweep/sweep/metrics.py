@@ -31,4 +31,4 @@ def _areas(positive: np.ndarray, score: np.ndarray) -> tuple[float, float]:
     hits = np.append(0, np.cumsum(positive[order])[ends])
     taken = np.append(0, ends + 1)
     recall, false_rate = hits / hits[-1], (taken - hits) / (taken - hits)[-1]
-    return np.diff(false_rate) @ (recall[1:] + recall[:-1]) / 2, np.diff(recall) @ (hits[1:] / taken[1:])
+    return np.trapezoid(recall, false_rate), np.sum(np.diff(recall) * hits[1:] / taken[1:])

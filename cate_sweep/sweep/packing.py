@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from cate_sweep.engine.pack import Options
-from cate_sweep.sweep.costs import Costs
 from cate_sweep.sweep.hardware import Capacity, Device
 from cate_sweep.sweep.plan import Plan
 from cate_sweep.sweep.trials import Training
@@ -32,8 +31,8 @@ class Pack:
 
 
 class Packer:
-    def __init__(self, plan: Plan, costs: Costs, device: Device, capacity: Capacity, size: int | None) -> None:
-        self._plan, self._costs, self._device, self._capacity, self._size = plan, costs, device, capacity, size
+    def __init__(self, plan: Plan, device: Device, capacity: Capacity, size: int | None) -> None:
+        self._plan, self._costs, self._device, self._capacity, self._size = plan, plan.costs, device, capacity, size
         self.slots = capacity.devices * (_PACKS_PER_GPU if device == "cuda" else capacity.cores)
 
     def cut(self, trainings: Iterable[Training]) -> Iterator[Pack]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from cate_sweep import data as corpora
 from cate_sweep.errors import InputError
@@ -15,7 +16,6 @@ from cate_sweep.store.format import file_of
 from cate_sweep.store.stages import Stages
 from cate_sweep.store.writer import finished_trials, validation_scores
 from cate_sweep.sweep.conclusion import conclude
-from cate_sweep.sweep.costs import Costs
 from cate_sweep.sweep.driver import Driver
 from cate_sweep.sweep.hardware import Machine, capacity, choose_device, choose_dtype
 from cate_sweep.sweep.packing import Packer
@@ -27,37 +27,19 @@ from cate_sweep.sweep.trials import Trial
 PathLike = str | Path
 
 
-def run(
-    space: PathLike,
-    *,
-    data: PathLike | None = None,
-    out: PathLike | None = None,
-    demo: bool = False,
-    overrides: Overrides = (),
-    address: str | None = None,
-    pack: int | None = None,
-) -> Results:
+def run(space: PathLike, **options: Any) -> Results:
     """Trains the trials of a search space that `out` does not hold yet.
 
+    The options are the command's: `data`, `out`, `demo`, `overrides` (its --set), `address` and `pack`.
     Raises `InputError` before anything is trained, and `Incomplete` if some trials could not run or all diverged.
     """
-    if pack is not None and pack < 1:
-        raise InputError(f"A pack holds at least 1 trial, not {pack}.")
-    with _Sweep(space, data, out, demo, overrides, address) as sweep:
-        return sweep.run(pack)
+    with _Sweep(space, **options) as sweep:
+        return sweep.run()
 
 
-def dry_run(
-    space: PathLike,
-    *,
-    data: PathLike | None = None,
-    out: PathLike | None = None,
-    demo: bool = False,
-    overrides: Overrides = (),
-    address: str | None = None,
-) -> str:
-    """Checks all that `run` would, and says what it would train."""
-    with _Sweep(space, data, out, demo, overrides, address) as sweep:
+def dry_run(space: PathLike, **options: Any) -> str:
+    """Checks all that `run` would with these options, and says what it would train."""
+    with _Sweep(space, **options) as sweep:
         return sweep.describe()
 
 
@@ -65,19 +47,24 @@ class _Sweep(ExitStack):
     def __init__(
         self,
         path: PathLike,
-        data: PathLike | None,
-        out: PathLike | None,
-        demo: bool,
-        overrides: Overrides,
-        address: str | None,
+        data: PathLike | None = None,
+        out: PathLike | None = None,
+        demo: bool = False,
+        overrides: Overrides = (),
+        address: str | None = None,
+        pack: int | None = None,
     ) -> None:
         super().__init__()
-        self._path, self._address, self._costs = Path(path), address, Costs()
+        self._path, self._address, self._pack = Path(path), address, pack
         self._cluster: list[Machine] | None = None
         self._space = _with_data(load_space(path, demo, overrides), data, demo)
         self._folder = Path(out) if out else Path("results", self._space.name)
+        if any(place.is_file() for place in (self._folder, *self._folder.parents)):
+            raise InputError(f"{self._folder} is, or lies under, a file. Name a folder with --out.")
+        if pack is not None and pack < 1:
+            raise InputError(f"A pack holds at least 1 trial, not {pack}.")
 
-    def run(self, pack: int | None) -> Results:
+    def run(self) -> Results:
         plan = self._plan()
         if (self._folder / "sweep.yaml").exists() and not file_of(self._folder, "plan").exists():
             raise InputError(f"{self._folder} has a sweep.yaml that this run would overwrite. Choose another --out.")
@@ -89,7 +76,7 @@ class _Sweep(ExitStack):
             store.write_plan(plan.stored())
             _write_space(plan, self._folder / "sweep.yaml")
             try:
-                failures = self._train(plan, store, scores, pack) if missing else []
+                failures = self._train(plan, store, scores) if missing else []
             finally:
                 store.write_plan(stored := plan.stored())
                 store.merge(stored)
@@ -139,12 +126,10 @@ class _Sweep(ExitStack):
         missing = [trial for trial in plan.trials.values() if trial.id not in scores]
         for trial in missing:
             for training in trial.last.chain:
-                self._costs.of(training)
+                plan.costs.of(training)
         return missing
 
-    def _train(
-        self, plan: Plan, store: Store, scores: dict[str, float | None], size: int | None
-    ) -> list[tuple[Trial, str]]:
+    def _train(self, plan: Plan, store: Store, scores: dict[str, float | None]) -> list[tuple[Trial, str]]:
         with ExitStack() as stack:
             display = stack.enter_context(Display())
             stack.enter_context(diverted(self._folder / "ray.log"))
@@ -153,8 +138,8 @@ class _Sweep(ExitStack):
             from cate_sweep.sweep.ray_tune.tuner import tune_packs
 
             room = capacity(self._cluster or machines.live(), self._device)
-            packer = Packer(plan, self._costs, self._device, room, size)
-            driver = Driver(plan, store, scores, self._costs, packer, display)
+            packer = Packer(plan, self._device, room, self._pack)
+            driver = Driver(plan, store, scores, packer, display)
             tune_packs(driver, packer.slots)
             return driver.failures
 

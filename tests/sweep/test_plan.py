@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from cate_sweep import dry_run
-from cate_sweep.sweep.costs import Costs
 from cate_sweep.sweep.hardware import Capacity
 from cate_sweep.sweep.packing import Packer
 from tests.support import COLUMNS, plan_of, toy_space, toy_table
@@ -97,7 +96,7 @@ def test_packs_mix_rates_and_subjects_but_not_sizes_or_seeds(tmp_path):
     last = [trial.last for trial in plan.trials.values()]
 
     def sizes(pack):
-        packer = Packer(plan, Costs(), "cpu", Capacity(1, 1, 2**34), pack)
+        packer = Packer(plan, "cpu", Capacity(1, 1, 2**34), pack)
         return sorted(len(each.trainings) for each in packer.cut(last))
 
     assert sizes(None) == [4] * 4 + [12] * 4
