@@ -1,6 +1,6 @@
 """CATE's ablation on simulated full-size corpora: cate-sweep beside its peers, in one run.
 
-python -m benchmarks.ablation [--size short|task|full] [--set KEY=VALUE]... [--estimate] [--warm-only]
+python -m benchmarks.ablation [--size short|task|full] [--set KEY=VALUE]... [--estimate]
 """
 
 import argparse
@@ -30,17 +30,16 @@ ONE_TASK = "tasks=[{source: seed-v, target: seed-iv, classes: [negative, neutral
 SIZES = {"short": [ONE_TASK, "params.pretrain_epochs=80", "subjects=[1,2,3,4,5,6]"], "task": [ONE_TASK], "full": []}
 SAMPLE_SECONDS = 4
 
+for module in literal_cate, peers:
+    ray.cloudpickle.register_pickle_by_value(module)
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", choices=SIZES, default="short")
     parser.add_argument("--set", action="append", default=[], dest="overrides")
     parser.add_argument("--estimate", action="store_true", help="extrapolate the careful peer too")
-    parser.add_argument("--warm-only", action="store_true", help="use the compile cache that is there")
     arguments = parser.parse_args()
-    for module in literal_cate, peers:
-        ray.cloudpickle.register_pickle_by_value(module)
-
     overrides = [f"data={simulated_corpora()}", *SIZES[arguments.size], *arguments.overrides]
     plan = Plan(load_space(SPACE, overrides=overrides), "float32")
     device = "cuda" if torch.cuda.is_available() and plan.space.device != "cpu" else "cpu"
@@ -48,7 +47,7 @@ def main():
     for training in plan.trainings.values():
         steps[training.stage.name] += training.steps
 
-    ours, trials = time_ours(overrides, arguments.warm_only)
+    ours, trials = time_ours(overrides)
     dtype = trials.compute_dtype[0]
     with redirect_stdout(sys.stderr):
         theirs = time_peers(plan, device, arguments.estimate, dtype == "bfloat16")
@@ -68,24 +67,20 @@ def simulated_corpora():
     return folder
 
 
-def time_ours(overrides, warm_only):
-    """From the command's start to Parquet on disk."""
+def run_ours(overrides, out, **environment):
+    """Seconds from the command's start to Parquet on disk."""
+    command = ["-m", "cate_sweep", "run", SPACE, "--out", out, *(f"--set={text}" for text in overrides)]
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *command], env=os.environ | environment, check=True)
+    return time.perf_counter() - start
+
+
+def time_ours(overrides):
     times = {}
     with tempfile.TemporaryDirectory() as scratch:
-        cache = {} if warm_only else {"CATE_SWEEP_CACHE": f"{scratch}/cache"}
-        for name, out in [("cold", "cold"), ("warm", "warm"), ("nothing to do", "warm")][warm_only:]:
-            command = [
-                "-m",
-                "cate_sweep",
-                "run",
-                SPACE,
-                "--out",
-                f"{scratch}/{out}",
-                *(f"--set={o}" for o in overrides),
-            ]
-            start = time.perf_counter()
-            subprocess.run([sys.executable, *command], env=os.environ | cache, check=True)
-            seconds, trials = time.perf_counter() - start, Results(f"{scratch}/{out}").trials()
+        for name, out in ("cold", "cold"), ("warm", "warm"), ("nothing to do", "warm"):
+            seconds = run_ours(overrides, f"{scratch}/{out}", CATE_SWEEP_CACHE=f"{scratch}/cache")
+            trials = Results(f"{scratch}/{out}").trials()
             times[f"cate-sweep, {name}"] = seconds, trials.accuracy.mean()
             print(f"cate-sweep, {name}: {seconds:.1f} s", file=sys.stderr)
     return times, trials
@@ -96,18 +91,22 @@ def time_peers(plan, device, estimate, has_bfloat16):
     others = [Peer("plain", careful=False), *[Peer("careful, mixed precision", mixed=True)] * has_bfloat16]
     others += [Peer("careful, mixed precision, CUDA graphs", mixed=True, graphed=True)] * (device == "cuda")
     cores = os.cpu_count()
-    choices = {max(1, cores // 2), cores} if device == "cpu" else {max(1, cores // 4), max(1, cores // 2), cores}
-    times, best = {}, {}
+    choices = {max(1, cores // share) for share in ((1, 2) if device == "cpu" else (1, 2, 4))}
+    best = extrapolate([careful, *others], plan, choices, device)
+    times = {f"{peer.name}, {count} at once (extrapolated)": (seconds, None) for peer, (seconds, count) in best.items()}
+    print(times, file=sys.stderr)
+    if estimate:
+        return times
+    return {f"careful, {best[careful][1]} at once": run_whole(careful, plan, best[careful][1], device)} | times
+
+
+def extrapolate(candidates, plan, choices, device):
+    """Each peer's seconds with its best number of processes, and that number."""
     start = time.perf_counter()
     with session.embedded():
         start_up = time.perf_counter() - start
-        samples = {processes: sample([careful, *others], plan, processes, device) for processes in choices}
-    for peer in [careful, *others]:
-        seconds, best[peer] = min((totals[peer], processes) for processes, totals in samples.items())
-        times[f"{peer.name}, {best[peer]} at once (extrapolated)"] = start_up + seconds, None
-    if estimate:
-        return times
-    return {f"careful, {best[careful]} at once": run_whole(careful, plan, best[careful], device)} | times
+        samples = {processes: sample(candidates, plan, processes, device) for processes in choices}
+    return {peer: min((start_up + totals[peer], count) for count, totals in samples.items()) for peer in candidates}
 
 
 def arrays_of(split):
@@ -120,7 +119,7 @@ def sample(candidates, plan, processes, device):
     trial = next(iter(plan.trials.values()))
     config = trial.config.method.model_copy(update={"pretrain_epochs": 10**6, "epochs": 10**6})
     source, target = trial.split.source.samples()[:2560], arrays_of(trial.split)
-    begin = time.time() + 10
+    begin = time.time() + (6 if device == "cpu" else 30)  # once all have started
 
     def job(_):
         seconds = []

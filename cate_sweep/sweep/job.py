@@ -4,6 +4,7 @@ import json
 import platform
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -48,9 +49,26 @@ class Finished(NamedTuple):
 
 def work(job: Job) -> Iterator[Progress | list[Finished]]:
     """Yields progress now and then, and last each training's result."""
-    torch.set_num_threads(job.threads)
-    if job.options.device == "cuda":  # or float32 convolutions would keep ten bits, and differ from run to run
-        torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
+    with _arithmetic(job.threads):
+        yield from _work(job)
+
+
+@contextmanager
+def _arithmetic(threads: int) -> Iterator[None]:
+    """Undone afterwards, since `export` trains in its caller's process."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # Adam's variances decay into them, and some CPUs are slow on them
+    try:
+        # Or float32 convolutions on a GPU would keep ten bits, and differ from run to run.
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+def _work(job: Job) -> Iterator[Progress | list[Finished]]:
     trainer = Trainer(_members(job), job.trainings[0].seed, job.options)
     reported = saved = time.monotonic()
     for share in trainer.run():
@@ -65,7 +83,7 @@ def work(job: Job) -> Iterator[Progress | list[Finished]]:
 
 
 def result_of(job: Job) -> list[Finished]:
-    return next(news for news in work(job) if isinstance(news, list))
+    return [each for news in work(job) if isinstance(news, list) for each in news]
 
 
 def _members(job: Job) -> list[Member]:
