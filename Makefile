@@ -12,11 +12,11 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest
 
-test-slow: $(READY)
-	$(BIN)/pytest -m slow --ignore tests/cluster
+test-slow: $(READY)-slow
+	$(BIN)/pytest -m slow --ignore tests/cluster/test_lab.py
 
-test-cluster: $(READY)
-	$(BIN)/pytest -m '' tests/cluster
+test-cluster: $(READY)-slow
+	$(BIN)/pytest -m slow -s tests/cluster/test_lab.py
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -32,4 +32,8 @@ bench-full: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+$(READY)-slow: $(READY)
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,slow-tests]'
 	touch $@
