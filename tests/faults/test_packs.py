@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -125,6 +126,22 @@ def test_rows_outside_the_plan_are_archived_and_come_back_untrained(run, referen
     run(copy)
     assert not (faults / "trained").read_text()
     assert_same_rows(copy, reference)
+
+
+def test_reservations_that_are_cancelled_at_once_lose_no_cpu(run):
+    import ray
+
+    from cate_sweep.sweep.ray_tune.reservations import removed_with_care
+
+    with removed_with_care():
+        for attempt in range(300):
+            group = ray.util.placement_group([{"CPU": 1}])
+            time.sleep(attempt % 10 * 1e-4)  # across the moment at which Ray places it
+            ray.util.remove_placement_group(group)
+            time.sleep(0.005)
+    everything = ray.util.placement_group([{"CPU": ray.cluster_resources()["CPU"]}])
+    assert everything.wait(20)
+    ray.util.remove_placement_group(everything)
 
 
 def test_a_second_run_on_a_folder_is_refused(run, reference, copy):

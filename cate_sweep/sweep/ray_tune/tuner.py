@@ -20,6 +20,7 @@ from cate_sweep.sweep import signals
 from cate_sweep.sweep.driver import Driver
 from cate_sweep.sweep.job import Progress
 from cate_sweep.sweep.packing import Pack
+from cate_sweep.sweep.ray_tune.reservations import removed_with_care
 from cate_sweep.sweep.ray_tune.shipping import Post
 from cate_sweep.sweep.ray_tune.trainable import NEWS, train_pack
 
@@ -31,7 +32,11 @@ def tune_packs(driver: Driver, slots: int) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     breakdowns = 0
     # Packs that wait for a device are what makes an autoscaler add one.
-    with patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(slots)), signals.held() as check_signals:
+    with (
+        patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(slots)),
+        removed_with_care(),
+        signals.held() as check_signals,
+    ):
         while driver.has_packs and breakdowns < _BREAKDOWNS:
             breakdowns += not _Round(driver, check_signals).run()
 
