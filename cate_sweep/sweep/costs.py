@@ -9,7 +9,7 @@ from cate_sweep.methods import place_of
 from cate_sweep.sweep.trials import Training
 
 _SET_UP_SECONDS = 0.01
-_COMPILING_SAVES = 0.35  # of a step's time on a CPU
+_COMPILING_SAVES = 0.5  # of a step's time on a CPU
 
 
 class Costs:
@@ -31,8 +31,9 @@ class Costs:
         return _SET_UP_SECONDS + training.steps * self.of(training).seconds
 
     def repays_compiling(self, training: Training, steps: int) -> bool:
+        """Only about half of its time is charged, since later sweeps find it in the cache."""
         cost = self.of(training)
-        return _COMPILING_SAVES * steps * cost.seconds > 10 + 0.1 * cost.calls
+        return _COMPILING_SAVES * steps * cost.seconds > 5 + 0.05 * cost.calls
 
     def held_bytes(self, training: Training) -> float:
         """While it is in a pack: weights, their best copy, Adam's moments, and its own data."""

@@ -47,7 +47,7 @@ def test_table_two_gives_the_margins_that_the_paper_states():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "n_trials"), [("generalization", 177), ("baselines", 216)])
+@pytest.mark.parametrize(("name", "n_trials"), [("generalization", 180), ("baselines", 216)])
 def test_demo_runs(name, n_trials, tmp_path):
     done = cli("run", SPACES / f"{name}.yaml", "--demo", "--out", tmp_path / "out")
     assert done.returncode == 0, done.stderr
