@@ -31,7 +31,7 @@ class CrossCorpus(Protocol):
                 "For one dataset, use protocol: leave-one-subject-out or cross-session."
             )
         target = request.load(task.target, request.sessions)
-        sessions = request.sessions or np.unique(target.session).tolist()
+        sessions = request.sessions or target.sessions
         origin = request.load(task.source, sessions)
         if shared := set(origin.origins) & set(target.origins):
             raise InputError(

@@ -107,7 +107,8 @@ class _Sweep(ExitStack):
             self._cluster = machines.expected(wait=self._space.device == "auto")
         with _blaming(self._path):
             self._device = choose_device(self._space, self._cluster)
-            dtype = choose_dtype(self._space, self._device, bool(self._address), _earlier_dtype(self._folder))
+            earlier = _earlier_dtype(self._folder) if self._address else None
+            dtype = choose_dtype(self._space, self._device, bool(self._address), earlier)
             return Plan(self._space.model_copy(update={"compute_dtype": dtype}), dtype)
 
     def _scores(self, plan: Plan, finished: set[str]) -> dict[str, float | None]:
