@@ -20,10 +20,10 @@ import torch
 from benchmarks import literal_cate, peers
 from benchmarks.peers import Peer, seconds_per_epoch, tune_over
 from cate_sweep import Results, data
+from cate_sweep.execution.ray_tune import session
 from cate_sweep.files import cache_folder
+from cate_sweep.planning.plan import Plan
 from cate_sweep.space import load_space
-from cate_sweep.sweep.plan import Plan
-from cate_sweep.sweep.ray_tune import session
 
 SPACE = Path(__file__).parents[1] / "search_spaces" / "ablation.yaml"
 ONE_TASK = "tasks=[{source: seed-v, target: seed-iv, classes: [negative, neutral, positive, fear]}]"
@@ -44,8 +44,8 @@ def main():
     plan = Plan(load_space(SPACE, overrides=overrides), "float32")
     device = "cuda" if torch.cuda.is_available() and plan.space.device != "cpu" else "cpu"
     steps = Counter()
-    for training in plan.trainings.values():
-        steps[training.stage.name] += training.steps
+    for stage_run in plan.stage_runs.values():
+        steps[stage_run.stage.name] += stage_run.steps
 
     ours, trials = time_ours(overrides)
     dtype = trials.compute_dtype[0]
@@ -132,15 +132,15 @@ def sample(candidates, plan, processes, device):
     epochs = torch.tensor(tune_over(job, processes, processes, device)).mean(0).view(-1, 2)
     costs, totals = plan.costs, {}
     for peer, (pretraining, finetuning) in zip(candidates, epochs.tolist(), strict=True):
-        everything = [training for each in plan.trials.values() for training in each.last.chain]
+        everything = [stage_run for each in plan.trials.values() for stage_run in each.last.chain]
         seconds = Counter()
-        for training in plan.trainings.values() if peer.careful else everything:
-            if training.is_last:  # a model with one branch costs less
-                share = costs.of(training).products / costs.of(trial.last).products
-                seconds[True] += training.stage.epochs * finetuning * share * training.domains[0] / len(target[0])
+        for stage_run in plan.stage_runs.values() if peer.careful else everything:
+            if stage_run.is_last:  # a model with one branch costs less
+                share = costs.of(stage_run).products / costs.of(trial.last).products
+                seconds[True] += stage_run.stage.epochs * finetuning * share * stage_run.domains[0] / len(target[0])
             else:
-                seconds[False] += training.stage.epochs * pretraining * training.domains[0] / len(source)
-        counts = Counter(training.is_last for training in plan.trainings.values())
+                seconds[False] += stage_run.stage.epochs * pretraining * stage_run.domains[0] / len(source)
+        counts = Counter(stage_run.is_last for stage_run in plan.stage_runs.values())
         totals[peer] = sum(total / min(processes, counts[stage]) for stage, total in seconds.items())
     return totals
 
@@ -191,7 +191,7 @@ def floor(plan, device, dtype):
     costs = plan.costs
     return math.fsum(
         each.steps * max(3 * costs.of(each).products * per_product, 7 * costs.of(each).weights * per_value)
-        for each in plan.trainings.values()
+        for each in plan.stage_runs.values()
     )
 
 

@@ -27,7 +27,7 @@ def measure(case: str, *arguments: str | Path, repeats: int = 3) -> None:
 
 def write_in_parts(sweep: MadeUp, folder: Path, size: int) -> None:
     """As a running sweep lies on disk."""
-    MadeUp(sweep.outline, sweep.members, sweep.trials[:0]).write(folder)
+    MadeUp(sweep.manifest, sweep.members, sweep.trials[:0]).write(folder)
     trials = typed("trials", sweep.trials)
     with Store(folder) as store:
         for start in range(0, len(trials), size):

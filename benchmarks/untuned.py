@@ -14,8 +14,8 @@ import pandas as pd
 from benchmarks.ablation import ONE_TASK, SPACE, extrapolate, run_ours, simulated_corpora
 from benchmarks.peers import Peer
 from cate_sweep import Results, data
+from cate_sweep.planning.plan import Plan
 from cate_sweep.space import load_space
-from cate_sweep.sweep.plan import Plan
 
 NOISE = "studies={noise: {noise_cap: [0.01, 0.02, 0.03, 0.05]}}"
 BASE = [ONE_TASK, NOISE, "published=[]", "params.pretrain_epochs=80", "subjects=[1,2,3,4,5,6,7,8,9,10]"]

@@ -5,13 +5,13 @@ from typing import Any
 
 # Imported on first use, so that reading results costs neither PyTorch nor Ray.
 _HOMES = {
-    "run": "sweep.running",
-    "dry_run": "sweep.running",
+    "run": "api",
+    "dry_run": "api",
     "Results": "store",
     "summarize": "report",
     "write_report": "report",
-    "export": "winner.exporting",
-    "predict": "winner.predicting",
+    "export": "inference.exporting",
+    "predict": "inference.predicting",
     "InputError": "errors",
     "Incomplete": "errors",
     "Method": "methods.method",

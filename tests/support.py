@@ -8,9 +8,9 @@ import pandas as pd
 import yaml
 
 from cate_sweep.engine.pack import Options
+from cate_sweep.execution.job import Job, result_of
+from cate_sweep.planning.plan import Plan
 from cate_sweep.space import load_space
-from cate_sweep.sweep.job import Job, result_of
-from cate_sweep.sweep.plan import Plan
 
 COMMAND = [sys.executable, "-m", "cate_sweep"]
 COLUMNS = [f"{channel}_{band}" for channel in ("F3", "F4", "O1") for band in ("theta", "alpha", "beta", "gamma")]
@@ -53,7 +53,7 @@ def plan_of(path, *overrides, dtype="float32"):
     return Plan(load_space(path, overrides=overrides), dtype)
 
 
-def train(training):
+def train(stage_run):
     """A training's result, after its ancestors', without Ray."""
-    inherited = {training.parent.id: train(training.parent).weights} if training.parent else {}
-    return result_of(Job([training], Options(compute_dtype=training.compute_dtype), 1, inherited=inherited))[0]
+    inherited = {stage_run.parent.id: train(stage_run.parent).weights} if stage_run.parent else {}
+    return result_of(Job([stage_run], Options(compute_dtype=stage_run.compute_dtype), 1, inherited=inherited))[0]

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from cate_sweep.cli import data, results, sweeps, winner
+from cate_sweep.cli import data, inference, results, sweeps
 from cate_sweep.errors import Incomplete, InputError
 
 app = typer.Typer(
@@ -18,8 +18,8 @@ for command in (
     sweeps.run,
     results.summarize,
     results.report,
-    winner.export,
-    winner.predict,
+    inference.export,
+    inference.predict,
     sweeps.methods,
     sweeps.init,
 ):

@@ -40,14 +40,14 @@ def run(
 
 def methods(name: Annotated[str | None, typer.Argument(help="One method, or yours as file.py:Class.")] = None) -> None:
     """List the methods and protocols, with their parameters and defaults."""
-    from cate_sweep.sweep.catalogue import catalogue
+    from cate_sweep.cli.listing import list_parameters
 
-    print(catalogue(name))
+    print(list_parameters(name))
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path()) -> None:
     """Copy the example search spaces and cluster files into a folder."""
-    from cate_sweep.starter import copy_templates
+    from cate_sweep.cli.examples import copy_templates
 
     for path, written in copy_templates(folder):
         typer.echo(f"{'wrote' if written else 'kept your'} {path}", err=True)

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-Figures = dict[str, Tensor]
+Metrics = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Model(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.features(x))
 
-    def loss(self, batch: Batch) -> Tensor | Figures:
+    def loss(self, batch: Batch) -> Tensor | Metrics:
         """The loss, alone or under "loss" beside other scalars, which are averaged and stored for each epoch."""
         return classification(self(batch.x), batch.y)
 
@@ -68,7 +68,7 @@ class Dropout(nn.Module):
         return x * ((torch.rand_like(x) >= self.rate).to(x.dtype) / (1 - self.rate))
 
 
-def classification(logits: Tensor, y: Tensor) -> Figures:
+def classification(logits: Tensor, y: Tensor) -> Metrics:
     return {"loss": F.cross_entropy(logits, y), "train_accuracy": (logits.argmax(-1) == y).to(logits.dtype).mean()}
 
 

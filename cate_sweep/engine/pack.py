@@ -51,7 +51,7 @@ class Outcome:
     history: Arrays  # figure -> its value in each epoch, up to the first whose loss was not finite
     epoch: int  # that the weights are from, counted from 1
     compiled: bool
-    guesses: np.ndarray | None = None  # (epochs, test samples): the class predicted after each epoch
+    predictions: np.ndarray | None = None  # (epochs, test samples): the class predicted after each epoch
     probabilities: np.ndarray | None = None  # (test samples, classes), from the weights
     embeddings: np.ndarray | None = None  # of the test samples that `embedded_rows` names
 

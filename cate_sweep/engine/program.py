@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
 from cate_sweep.engine.compiler import Compiled, compile_step
-from cate_sweep.engine.draws import Counted
 from cate_sweep.engine.model import Model, Shape, Stage
 from cate_sweep.engine.pack import Options
+from cate_sweep.engine.rng import CountingRng
 from cate_sweep.engine.step import State, Steps, Tensors
 
 _CHUNK_VALUES = 2**17  # a prediction's inputs, so that its activations stay in a CPU's cache
@@ -28,7 +28,7 @@ class Program:
         self._stage, self._shape, self._options = stage, shape, options
         self._axis = state.step.ndim
 
-        counter = Counted((state.step.new_empty(0),) * 2)
+        counter = CountingRng((state.step.new_empty(0),) * 2)
         with torch.no_grad():
             batch = state.batch(*self._example(state.step, stage.batch_rows(shape)))
             figures = self.steps.loss(state.weights | tree_map(torch.clone, state.buffers), batch, counter)

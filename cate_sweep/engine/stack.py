@@ -68,7 +68,7 @@ class Stack:
         figures = [*program.figures, "lr", *(["validation_accuracy"] if data.validation else [])]
         self._history = {name: like.new_full((*like.shape, stage.epochs), math.nan) for name in figures}
         n_test = 0 if data.test is None else len(data.test)
-        self._guesses = like.new_zeros((*like.shape, stage.epochs, n_test), dtype=torch.int16)
+        self._predictions = like.new_zeros((*like.shape, stage.epochs, n_test), dtype=torch.int16)
 
         self._train = program.trainer(state)
         self._classify = program.classifier(state) if self._test or self._validation else None
@@ -92,7 +92,7 @@ class Stack:
             right = self._classes(x) == y[torch.cat(y.chunks(self._program.chunk))]
             figures["validation_accuracy"] = right.to(self._totals.dtype).mean(-1)
         if self._test:
-            self._guesses[..., self.epochs, :] = self._classes(self._test)
+            self._predictions[..., self.epochs, :] = self._classes(self._test)
         for name, figure in figures.items():
             self._history[name][..., self.epochs] = figure
         self.epochs += 1
@@ -130,7 +130,7 @@ class Stack:
     def _tested(self, x: Rows, embed: bool) -> Tensors:
         steps, size = self._program.steps, self._program.chunk
         logits = torch.cat([steps.logits(self._best, x[rows]) for rows in x.chunks(size)], -2)
-        tested = {"probabilities": logits.softmax(-1), "guesses": self._guesses}
+        tested = {"probabilities": logits.softmax(-1), "guesses": self._predictions}
         if embed:
             chunks = torch.as_tensor(embedded_rows(logits.shape[-2]), device=logits.device).split(size)
             tested["embeddings"] = torch.cat([steps.features(self._best, x[rows]) for rows in chunks], -2)
@@ -166,7 +166,7 @@ class Stack:
             "best": {} if self._best is self._live else self._best,
         }
         named = {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
-        return named | {"step": state.step, "guesses": self._guesses}
+        return named | {"step": state.step, "guesses": self._predictions}
 
     def _restore(self) -> int:
         for place, member in enumerate(self._members):

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
-from cate_sweep.engine.draws import Drawn, Pools
-from cate_sweep.engine.model import Batch, Figures, Model
+from cate_sweep.engine.model import Batch, Metrics, Model
 from cate_sweep.engine.precision import Mixed
+from cate_sweep.engine.rng import PresampledRng, RandomPools
 
 Tensors = dict[str, Tensor]
 
@@ -48,20 +48,20 @@ class Steps:
         self._has_ties = len({id(tensor) for _, tensor in named}) < len(named)  # slow to look for in each call
         self._precision = Mixed if mixed else nullcontext
 
-    def train(self, state: State, samples: Sequence[Tensor], pools: Pools) -> Tensor:
+    def train(self, state: State, samples: Sequence[Tensor], pools: RandomPools) -> Tensor:
         """Updates the state in place, and returns the batch's figures along the last axis."""
         weights = {name: weight.detach().requires_grad_() for name, weight in state.weights.items()}
         batch = state.batch(*samples)
         with torch.enable_grad():
-            figures = self.loss(weights | state.buffers, batch, Drawn(pools))
+            figures = self.loss(weights | state.buffers, batch, PresampledRng(pools))
             # Models share no weight, so the sum's gradient is each one's own, even beside a NaN.
             gradients = torch.autograd.grad(figures["loss"].sum(), weights, allow_unused=True)
         with torch.no_grad():
             self._each(_adam)(state, {name: each for name, each in dict(gradients).items() if each is not None})
             return torch.stack([figure.to(state.step.dtype) for figure in figures.values()], -1)
 
-    def loss(self, tensors: Tensors, batch: Batch, draws: Drawn) -> Figures:
-        def one(tensors: Tensors, batch: Batch) -> Figures:
+    def loss(self, tensors: Tensors, batch: Batch, draws: PresampledRng) -> Metrics:
+        def one(tensors: Tensors, batch: Batch) -> Metrics:
             with self._precision(), draws:
                 figures = self._call(tensors, lambda model: model.loss(batch))
             return figures if isinstance(figures, dict) else {"loss": figures}

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cate_sweep.engine.draws import draw
 from cate_sweep.engine.pack import Arrays, Member, Options, Outcome
 from cate_sweep.engine.program import Program
+from cate_sweep.engine.rng import draw
 from cate_sweep.engine.sampling import epoch_order, shuffled
 from cate_sweep.engine.stack import Stack, epochs_done, first_state
 

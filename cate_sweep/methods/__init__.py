@@ -39,8 +39,8 @@ def find_method(name: str) -> type[Method]:
     found = vars(_load(Path(file)))
     methods = [key for key, value in found.items() if _is_method(value) and value.__module__ == found["__name__"]]
     if attribute not in methods:
-        way_on = suggest(attribute, methods) if methods else "Define a subclass of cate_sweep.Method there."
-        raise InputError(f"{file} defines no method '{attribute}'. {way_on}")
+        hint = suggest(attribute, methods) if methods else "Define a subclass of cate_sweep.Method there."
+        raise InputError(f"{file} defines no method '{attribute}'. {hint}")
     return found[attribute]
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from cate_sweep.engine.model import Batch, Figures, Shape, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Shape, Stage, classification
 from cate_sweep.errors import InputError
 from cate_sweep.methods.backbones import Backbone
 from cate_sweep.methods.erm import Classifier, Erm
@@ -28,12 +28,12 @@ class Adversarial(Classifier):
         hidden = *_hidden(self.head.in_features), *_hidden(_WIDTH)
         self.discriminator = nn.Sequential(*hidden, nn.Linear(_WIDTH, self.n_domains))
 
-    def loss(self, batch: Batch) -> Figures:
+    def loss(self, batch: Batch) -> Metrics:
         z = self.features(torch.cat([batch.x, batch.other]) if self.against_source else batch.x)
         figures = classification(self.head(z[: batch.x.shape[0]]), batch.y)
         domain = torch.arange(z.shape[0], device=z.device) // (z.shape[0] // self.n_domains)
-        guesses = self.discriminator(reverse_gradient(z, self.knob("adversary_weight")))
-        domain_loss = F.cross_entropy(guesses, domain)
+        predictions = self.discriminator(reverse_gradient(z, self.knob("adversary_weight")))
+        domain_loss = F.cross_entropy(predictions, domain)
         return figures | {"loss": figures["loss"] + domain_loss, "domain_loss": domain_loss}
 
 

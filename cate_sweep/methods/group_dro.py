@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Figures, Shape, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Shape, Stage, classification
 from cate_sweep.methods.backbones import Backbone
 from cate_sweep.methods.erm import Classifier, Erm
 from cate_sweep.methods.method import Context, Weight
@@ -17,7 +17,7 @@ class Reweighted(Classifier):
         super().__init__(shape, backbone, width_factor)
         self.register_buffer("log_q", torch.zeros(shape.n_domains))
 
-    def loss(self, batch: Batch) -> Figures:
+    def loss(self, batch: Batch) -> Metrics:
         logits = self(batch.x)
         losses = self.by_domain(F.cross_entropy(logits, batch.y, reduction="none")).mean(1)
         self.log_q.copy_((self.log_q + self.knob("group_lr") * losses.detach()).log_softmax(0))

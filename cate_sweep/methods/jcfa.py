@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Batch, Figures, Model, Shape, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Model, Shape, Stage, classification
 from cate_sweep.methods.cate.networks import Head
 from cate_sweep.methods.contrastive import Contrastive, Projector, nt_xent
 from cate_sweep.methods.method import Context, Positive, Share, Weight, Width
@@ -48,7 +48,7 @@ class Joint(Model):
         gain = torch.rand_like(spectrum) * _RAISE * spectrum.amax()
         return spectrum + (raised * gain - removed * spectrum) / 2
 
-    def contrast(self, x: Tensor) -> tuple[Tensor, Figures]:
+    def contrast(self, x: Tensor) -> tuple[Tensor, Metrics]:
         """The electrodes' embeddings in both domains, and the losses L_T, L_F and L_A."""
         spectrum, temperature = self.spectrum(x), self.knob("temperature")
         time_nodes, z_time, z_time_view = self.time(x, x + self.knob("noise_sd") * torch.randn_like(x))
@@ -59,7 +59,7 @@ class Joint(Model):
         figures = {"loss": loss, "time_loss": time, "frequency_loss": frequency, "align_loss": align}
         return torch.cat([time_nodes, frequency_nodes], -1), figures
 
-    def loss(self, batch: Batch) -> Figures:
+    def loss(self, batch: Batch) -> Metrics:
         return self.contrast(batch.x)[1]
 
 
@@ -87,7 +87,7 @@ class GraphClassifier(Joint):
     def features(self, x: Tensor) -> Tensor:
         return self.graph(torch.cat([self.time.encoder(x), self.frequency.encoder(self.spectrum(x))], -1))
 
-    def loss(self, batch: Batch) -> Figures:
+    def loss(self, batch: Batch) -> Metrics:
         nodes, contrasts = self.contrast(batch.x)
         figures = classification(self.head(self.graph(nodes)), batch.y)
         return contrasts | figures | {"loss": figures["loss"] + contrasts["loss"]}

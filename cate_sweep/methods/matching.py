@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Figures, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Stage, classification
 from cate_sweep.methods.erm import Classifier, Erm
 from cate_sweep.methods.method import Context, Weight
 
@@ -26,7 +26,7 @@ class Matched(Classifier):
         """Of features shaped (domains, samples, features), averaged over the pairs of domains."""
         raise NotImplementedError
 
-    def loss(self, batch: Batch) -> Figures:
+    def loss(self, batch: Batch) -> Metrics:
         z = self.features(batch.x)
         figures = classification(self.head(z), batch.y)
         penalty = self.penalty(self.by_domain(z))

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Figures, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Stage, classification
 from cate_sweep.methods.erm import Classifier, Erm
 from cate_sweep.methods.method import Context, Share
 
@@ -18,7 +18,7 @@ def below_top(values: Tensor, share: Tensor) -> Tensor:
 
 
 class Challenged(Classifier):
-    def loss(self, batch: Batch) -> Figures:
+    def loss(self, batch: Batch) -> Metrics:
         z, y = self.features(batch.x), batch.y
         # A logit's gradient with respect to z is its class's row of the head, so a class has one mask.
         kept = below_top(self.head.weight.detach(), self.knob("drop_features")).to(z.dtype)

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.errors import InputError
+from cate_sweep.preprocessing.samples import SampleFormat
 from cate_sweep.protocols.clips import hold_out
 from cate_sweep.protocols.fingerprint import row_hashes
 from cate_sweep.protocols.protocol import Protocol, Request, classes_of, rows_by_subject, tested_subjects
 from cate_sweep.protocols.split import Source, Split
-from cate_sweep.protocols.view import View
 
 TEST_SHARE = 1 / 3
 
@@ -40,12 +40,14 @@ class CrossCorpus(Protocol):
             )
         classes = classes_of(task, target)
         channels, bands = _in_common(origin, target)
-        view = View(target, channels, bands, self.scaling)
+        view = SampleFormat(target, channels, bands, self.scaling)
         for session in sessions:
             rows = origin.session == session
             if task.classes and set(task.classes) & set(origin.classes):
                 rows &= np.isin(origin.label, task.classes)
-            source = Source(View(origin, channels, bands, self.scaling), np.flatnonzero(rows), self.pretrain_windows)
+            source = Source(
+                SampleFormat(origin, channels, bands, self.scaling), np.flatnonzero(rows), self.pretrain_windows
+            )
             if len(source) < 2:
                 raise InputError(f"{origin.name} has too few windows in session {session} to pre-train on.")
             seen = np.isin(row_hashes(target), row_hashes(origin)[source.rows])

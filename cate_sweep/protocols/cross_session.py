@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cate_sweep.errors import InputError
-from cate_sweep.protocols.clips import Division
+from cate_sweep.preprocessing.samples import SampleFormat
+from cate_sweep.protocols.clips import Holdout
 from cate_sweep.protocols.protocol import Protocol, Request, classes_of, rows_by_subject, tested_subjects
 from cate_sweep.protocols.split import Split
-from cate_sweep.protocols.view import View
 
 
 class CrossSession(Protocol):
@@ -19,12 +19,12 @@ class CrossSession(Protocol):
         sessions = sorted([*train, *test])
         corpus = request.load(request.task.target, sessions if request.task.train_sessions else None)
         classes = classes_of(request.task, corpus)
-        view = View(corpus, corpus.channels, corpus.bands, self.scaling)
+        view = SampleFormat(corpus, corpus.channels, corpus.bands, self.scaling)
         own = rows_by_subject(corpus, classes, sessions)
         able = [subject for subject, rows in own.items() if len(np.unique(corpus.session[rows])) == len(sessions)]
         for subject in tested_subjects(request, corpus, able, f"all of sessions {sessions}"):
             tested = np.isin(corpus.session[own[subject]], test)
-            yield self._split(view, classes, Division(own[subject][~tested], own[subject][tested]))
+            yield self._split(view, classes, Holdout(own[subject][~tested], own[subject][tested]))
 
 
 def _sessions(request: Request) -> tuple[Sequence[int], Sequence[int]]:

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cate_sweep.data.corpus import Corpus
-from cate_sweep.protocols.view import View, starts
+from cate_sweep.preprocessing.samples import SampleFormat, starts
 
 _hashes: WeakKeyDictionary[Corpus, np.ndarray] = WeakKeyDictionary()
 
@@ -19,7 +19,7 @@ def row_hashes(corpus: Corpus) -> np.ndarray:
     return _hashes[corpus]
 
 
-def fingerprint(view: View, parts: Iterable[np.ndarray], *details: object) -> str:
+def fingerprint(view: SampleFormat, parts: Iterable[np.ndarray], *details: object) -> str:
     corpus = view.corpus
     layout = view.channels, view.bands, corpus.channels, corpus.bands, view.shape, view.scaling, corpus.simulated
     digest = hashlib.sha256(repr((layout, details)).encode())

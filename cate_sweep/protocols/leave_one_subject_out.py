@@ -9,10 +9,10 @@ from pydantic import Field
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.errors import InputError
-from cate_sweep.protocols.clips import Division, hold_out
+from cate_sweep.preprocessing.samples import SampleFormat, starts
+from cate_sweep.protocols.clips import Holdout, hold_out
 from cate_sweep.protocols.protocol import Protocol, Request, classes_of, rows_by_subject, tested_subjects
 from cate_sweep.protocols.split import Split
-from cate_sweep.protocols.view import View, starts
 
 
 class LeaveOneSubjectOut(Protocol):
@@ -43,21 +43,21 @@ class LeaveOneSubjectOut(Protocol):
                 place = order.index(subject)
                 validating = self._divide(corpus, [own[other] for other in order[place + 1 :] + order[:place]])
                 view = self._view(corpus, validating.kept)
-                yield self._split(view, classes, Division(validating.kept, own[subject]), validating)
+                yield self._split(view, classes, Holdout(validating.kept, own[subject]), validating)
 
-    def _view(self, corpus: Corpus, train: np.ndarray) -> View:
+    def _view(self, corpus: Corpus, train: np.ndarray) -> SampleFormat:
         """A film lasts as long for every subject, so a clip's own length would give its class away."""
-        view = View(corpus, corpus.channels, corpus.bands, self.scaling)
+        view = SampleFormat(corpus, corpus.channels, corpus.bands, self.scaling)
         if self.sample == "window":
             return view
         lengths = np.diff(starts(train, corpus.subject, corpus.session, corpus.clip), append=len(train))
         kept = min(self.clip_windows, int(lengths.min())) if self.clip_crop == "equal" else self.clip_windows
         return replace(view, clip_windows=self.clip_windows, kept_windows=kept)
 
-    def _divide(self, corpus: Corpus, others: list[np.ndarray]) -> Division:
+    def _divide(self, corpus: Corpus, others: list[np.ndarray]) -> Holdout:
         """The subjects that follow the tested one validate, so each takes that part equally often."""
         if self.validation and self.validation_split == "subjects":
             count = min(max(1, round(len(others) * self.validation)), len(others) - 1)
-            return Division(np.sort(np.concatenate(others[count:])), np.sort(np.concatenate(others[:count])))
+            return Holdout(np.sort(np.concatenate(others[count:])), np.sort(np.concatenate(others[:count])))
         kept, held, _ = zip(*(hold_out(corpus, rows, self.validation) for rows in others), strict=True)
-        return Division(np.sort(np.concatenate(kept)), np.sort(np.concatenate(held)))
+        return Holdout(np.sort(np.concatenate(kept)), np.sort(np.concatenate(held)))

@@ -10,9 +10,9 @@ from pydantic import Field, model_validator
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.errors import InputError, suggest
-from cate_sweep.protocols.clips import Division, hold_out
+from cate_sweep.preprocessing.samples import SampleFormat, Scaling, starts
+from cate_sweep.protocols.clips import Holdout, hold_out
 from cate_sweep.protocols.split import Source, Split
-from cate_sweep.protocols.view import Scaling, View, starts
 from cate_sweep.schema import Schema
 from cate_sweep.space import Task
 
@@ -51,10 +51,10 @@ class Protocol(Schema):
 
     def _split(
         self,
-        view: View,
+        view: SampleFormat,
         classes: tuple[str, ...],
-        testing: Division,
-        validating: Division | None = None,
+        testing: Holdout,
+        validating: Holdout | None = None,
         source: Source | None = None,
     ) -> Split:
         """By default, validation takes the last clips of each class from the rows that testing kept."""

@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from cate_sweep.preprocessing.samples import SampleFormat, Scaler, starts
 from cate_sweep.protocols.fingerprint import fingerprint
-from cate_sweep.protocols.view import Scaler, View, starts
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """Unlabelled windows of another corpus."""
 
-    view: View
+    view: SampleFormat
     rows: np.ndarray
     limit: int | None = None
 
@@ -31,7 +31,7 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    view: View
+    view: SampleFormat
     subject: str
     classes: tuple[str, ...]
     train: np.ndarray

@@ -52,7 +52,7 @@ def compare(sweep: Sweep, study: Study, metric: str) -> Comparison:
     p[counts["base"].to_numpy(dtype=bool)] = float("nan")
 
     tuning = {task: worth for task in tasks.unique() if (worth := _tuning(scores.loc[task]))}
-    chance = {task.name: _chance(metric, len(task.classes)) for task in sweep.outline.tasks}
+    chance = {task.name: _chance(metric, len(task.classes)) for task in sweep.manifest.tasks}
     gains = study.trials.assign(gain=study.trials["accuracy_best_test_epoch"] - study.trials["accuracy"])
     cells = (
         describe(scores)

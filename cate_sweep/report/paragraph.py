@@ -56,10 +56,10 @@ def _design(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
     subjects = trials.groupby("task")["subject"].nunique()
     tasks = [
         f"{task.name} ({counted(subjects[task.name], 'test subject')}; {', '.join(task.classes)})"
-        for task in sweep.outline.tasks
+        for task in sweep.manifest.tasks
         if task.name in subjects
     ]
-    methods, protocol = listed(_values(trials, "method"), most=None), sweep.outline.protocol
+    methods, protocol = listed(_values(trials, "method"), most=None), sweep.manifest.protocol
     yield f"We evaluated {methods} under the {protocol} protocol on {listed(tasks, most=None)}."
     if protocol in _PROTOCOLS:
         yield _PROTOCOLS[protocol]
@@ -89,7 +89,7 @@ def _selection(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
         where = "In some trials, about" if trials["validation"].eq(0).any() else "About"
         yield f"{where} {' or '.join(shares)} of the training {units} were held out for validation."
     yield from _say(trials, "epoch_selection", "Scores are those of {}.", wording.EPOCH_SELECTION)
-    for study in sweep.outline.studies:
+    for study in sweep.manifest.studies:
         if study.sampler != "grid":
             yield (
                 f"In the study {study.name}, {_SAMPLERS.get(study.sampler, study.sampler)} proposed"

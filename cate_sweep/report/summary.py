@@ -55,9 +55,9 @@ class Summary:
             )
             for study in self.sweep.studies
         ]
-        outline = self.sweep.outline
+        manifest = self.sweep.manifest
         warning = f": {SIMULATED}, which says nothing about real EEG" if self.sweep.simulated else ""
-        return Document(f"{outline.name} ({outline.protocol}){warning}", sections, common)
+        return Document(f"{manifest.name} ({manifest.protocol}){warning}", sections, common)
 
     def render(self, format: str = "table", width: int = 80) -> str:
         """The summary as text. Only the `table` format has a `width`."""
@@ -89,7 +89,7 @@ def summarize(results: Results, metrics: str | Sequence[str] = ("accuracy",), st
     for metric in metrics or [""]:
         if metric not in METRICS:
             raise InputError(f"There is no metric '{metric}' to summarize. {suggest(metric, METRICS)}")
-    names = [each.name for each in results.plan.outline.studies]
+    names = [each.name for each in results.plan.manifest.studies]
     if study is not None and study not in names:
         raise InputError(f"{results.folder} has no study '{study}'. {suggest(study, names)}")
     sweep = Sweep.load(results)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cate_sweep.store import Results
 from cate_sweep.store.format import METRICS
-from cate_sweep.store.outline import Outline
+from cate_sweep.store.manifest import Manifest
 
 CHOSEN = "chosen"  # a search's only row
 
@@ -62,32 +62,32 @@ class Study:
 
 @dataclass(frozen=True)
 class Sweep:
-    outline: Outline
+    manifest: Manifest
     simulated: bool
     studies: list[Study]
     base: pd.DataFrame  # the `params` config's trials, in whichever study they lie
 
     @property
     def tasks(self) -> list[str]:
-        return [task.name for task in self.outline.tasks]
+        return [task.name for task in self.manifest.tasks]
 
     @classmethod
     def load(cls, results: Results) -> "Sweep":
-        outline = results.plan.outline
+        manifest = results.plan.manifest
         finished = results.trials([*_NUMBERS, *_FACTS]).reindex(columns=["trial_id", *_NUMBERS, *_FACTS])
         finished = finished.astype(dict.fromkeys(_NUMBERS, float))
         finished.loc[finished["status"] != "ok", _NUMBERS] = float("nan")
         members = results.plan.members.to_pandas().merge(finished, how="left", on="trial_id")
         studies = []
-        for study in outline.studies:
+        for study in manifest.studies:
             trials = members[members["study"] == study.name]
             if study.sampler == "grid":
                 studies.append(Study(study.name, study.configs, trials, None))
             else:
                 search = trials[[*_SLOT, "trial_id", "config", "chosen", "status", "validation_accuracy"]]
                 studies.append(Study(study.name, study.configs, _chosen(trials), search))
-        simulated = outline.simulated or bool(finished["simulated"].any())
-        return cls(outline, simulated, studies, members[members["base"]].drop_duplicates("trial_id"))
+        simulated = manifest.simulated or bool(finished["simulated"].any())
+        return cls(manifest, simulated, studies, members[members["base"]].drop_duplicates("trial_id"))
 
 
 def _chosen(trials: pd.DataFrame) -> pd.DataFrame:

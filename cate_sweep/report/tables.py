@@ -64,7 +64,7 @@ def _published(sweep: Sweep, study: Study, columns: list[Column]) -> Iterator[Gr
     if sweep.simulated:
         return
     sources: dict[str, dict[str, dict[tuple[str, str], str]]] = {}
-    for paper in sweep.outline.published:
+    for paper in sweep.manifest.published:
         if paper.study == study.name:
             for label, scores in paper.scores.items():
                 row = sources.setdefault(paper.source, {}).setdefault(label, {})

@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow as pa
 
 from cate_sweep.errors import InputError
-from cate_sweep.store import shelf
+from cate_sweep.store import lookup
 from cate_sweep.store.format import Kind, file_of
-from cate_sweep.store.outline import StoredPlan
+from cate_sweep.store.manifest import StoredPlan
 
 
 class Results:
@@ -17,7 +17,7 @@ class Results:
 
     def __init__(self, folder: str | Path | None = None) -> None:
         self.folder = _find_sweep(Path(folder or "results"))
-        with shelf.reading(plan_file := file_of(self.folder, "plan")):
+        with lookup.reading(plan_file := file_of(self.folder, "plan")):
             self.plan = StoredPlan.read(plan_file)
 
     def trials(self, columns: Sequence[str] | None = None) -> pd.DataFrame:
@@ -33,9 +33,9 @@ class Results:
         """One kind of rows, always with `trial_id`. A column that no trial has is left out."""
         wanted = set(self.plan.members["trial_id"].to_pylist() if trials is None else trials)
         while True:
-            folders = shelf.sources(self.folder)
+            folders = lookup.sources(self.folder)
             try:
-                table = shelf.gather(shelf.files(folders, kind), kind, wanted, columns)
+                table = lookup.gather(lookup.files(folders, kind), kind, wanted, columns)
             except FileNotFoundError:  # a running sweep has just merged its parts
                 continue
             return self.plan.relabel(table) if kind == "trials" else table

@@ -13,9 +13,9 @@ from filelock import FileLock, Timeout
 
 from cate_sweep.errors import InputError
 from cate_sweep.files import DRAFT, atomic, remove
-from cate_sweep.store import shelf
+from cate_sweep.store import lookup
 from cate_sweep.store.format import SCHEMAS, Kind, file_of, is_sound, reader, writer
-from cate_sweep.store.outline import StoredPlan
+from cate_sweep.store.manifest import StoredPlan
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Store:
     def finished(self) -> set[str]:
         """Like `finished_trials`, but first reads each file whole, once, and sets aside those that are damaged."""
         for kind in SCHEMAS:
-            for path in shelf.files(shelf.sources(self.folder), kind):
+            for path in lookup.files(lookup.sources(self.folder), kind):
                 if (state := (path, path.stat().st_ctime_ns)) in self._sound or is_sound(path):
                     self._sound.add(state)
                 else:
@@ -73,7 +73,7 @@ class Store:
     def merge(self, plan: StoredPlan) -> None:
         """Brings the plan's finished trials into the folder's own files, and all others into the archive."""
         wanted = set(plan.members["trial_id"].to_pylist()) & self.finished()
-        parts = shelf.parts(self.folder / "parts")
+        parts = lookup.parts(self.folder / "parts")
         self._archive(_ids([*parts, self.folder]) - wanted)
         if not parts and self._is_merged(plan, wanted):
             return
@@ -86,9 +86,9 @@ class Store:
     def _is_merged(self, plan: StoredPlan, wanted: set[str]) -> bool:
         if not all(file_of(self.folder, kind).exists() for kind in SCHEMAS):
             return False
-        if any(shelf.trial_ids(file_of(self.folder, kind)) != wanted for kind in ("trials", "epochs")):
+        if any(lookup.trial_ids(file_of(self.folder, kind)) != wanted for kind in ("trials", "epochs")):
             return False
-        names = shelf.gather([file_of(self.folder, "trials")], "trials", wanted, ["task", "studies"])
+        names = lookup.gather([file_of(self.folder, "trials")], "trials", wanted, ["task", "studies"])
         return plan.relabel(names).to_pydict() == names.to_pydict() and wanted <= _complete([self.folder])
 
     def _archive(self, trials: set[str]) -> None:
@@ -99,15 +99,15 @@ class Store:
                     self._copy(kind, trials, file_of(draft, kind), lambda table: table)
 
     def _copy(self, kind: Kind, trials: set[str], path: Path, relabel: Callable[[pa.Table], pa.Table]) -> None:
-        paths = shelf.files(shelf.sources(self.folder), kind)
+        paths = lookup.files(lookup.sources(self.folder), kind)
         if kind == "trials":
-            table = relabel(shelf.gather(paths, kind, trials))
+            table = relabel(lookup.gather(paths, kind, trials))
             unused = [name for name in table.column_names if table[name].null_count == len(table)]
             table = table.drop_columns([name for name in unused if name not in SCHEMAS[kind].names])
             _write(path, table.schema, [table.sort_by([(name, "ascending") for name in _TRIAL_ORDER])])
         else:  # streamed: predictions can outgrow memory
             schema = reduce(_widen, paths, SCHEMAS[kind])
-            _write(path, schema, shelf.scan(paths, trials))
+            _write(path, schema, lookup.scan(paths, trials))
 
 
 _TRIAL_ORDER = ("task", "subject", "session", "seed", "trial_id")
@@ -115,28 +115,28 @@ _TRIAL_ORDER = ("task", "subject", "session", "seed", "trial_id")
 
 def finished_trials(folder: Path) -> set[str]:
     """Trials whose rows are all there."""
-    return _complete(shelf.sources(folder))
+    return _complete(lookup.sources(folder))
 
 
 def validation_scores(folder: Path, trials: set[str]) -> dict[str, float | None]:
-    table = shelf.gather(shelf.files(shelf.sources(folder), "trials"), "trials", trials, ["validation_accuracy"])
+    table = lookup.gather(lookup.files(lookup.sources(folder), "trials"), "trials", trials, ["validation_accuracy"])
     return dict(zip(table["trial_id"].to_pylist(), table["validation_accuracy"].to_pylist(), strict=True))
 
 
 def _complete(folders: Sequence[Path]) -> set[str]:
     ids = {kind: _ids(folders, kind) for kind in SCHEMAS}
     unscored = ids["trials"] - ids["predictions"]
-    status = shelf.gather(shelf.files(folders, "trials"), "trials", unscored, ["status"])
+    status = lookup.gather(lookup.files(folders, "trials"), "trials", unscored, ["status"])
     diverged = set(status.filter(pc.equal(status["status"], "diverged"))["trial_id"].to_pylist())
     return ids["trials"] & ids["epochs"] & (ids["predictions"] | diverged)
 
 
 def _ids(folders: Sequence[Path], kind: Kind = "trials") -> set[str]:
-    return set().union(*map(shelf.trial_ids, shelf.files(folders, kind)))
+    return set().union(*map(lookup.trial_ids, lookup.files(folders, kind)))
 
 
 def _widen(schema: pa.Schema, path: Path) -> pa.Schema:
-    with shelf.reading(path), reader(path) as file:
+    with lookup.reading(path), reader(path) as file:
         return pa.unify_schemas([schema, file.schema_arrow], promote_options="permissive")
 
 

@@ -12,8 +12,8 @@ import yaml
 
 import cate_sweep
 from cate_sweep import InputError
-from cate_sweep.sweep.hardware import capacity
-from cate_sweep.sweep.ray_tune import machines, session
+from cate_sweep.execution.hardware import capacity
+from cate_sweep.execution.ray_tune import machines, session
 from tests.faults.support import fault_folder, planted_space, rows, started, wait_for  # noqa: F401
 from tests.support import plan_of, train
 

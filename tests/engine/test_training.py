@@ -62,7 +62,7 @@ def train(members, options, seed=0):
 
 def assert_same(found, expected, tolerance=1e-11):
     assert found.epoch == expected.epoch
-    np.testing.assert_array_equal(found.guesses, expected.guesses)
+    np.testing.assert_array_equal(found.predictions, expected.predictions)
     for part in "weights", "history", "probabilities", "embeddings":
         torch.testing.assert_close(getattr(found, part), getattr(expected, part), atol=tolerance, rtol=0)
 
@@ -115,7 +115,7 @@ def test_the_kept_weights_are_those_of_the_first_best_epoch(seed):
     shorter = member(seed, epochs=best.epoch)
     last = train([replace(shorter, data=replace(shorter.data, keep_best=False))], SOLO)[0]
     np.testing.assert_array_equal(best.probabilities, last.probabilities)
-    np.testing.assert_array_equal(best.guesses[best.epoch - 1], best.probabilities.argmax(1))
+    np.testing.assert_array_equal(best.predictions[best.epoch - 1], best.probabilities.argmax(1))
 
 
 @pytest.mark.parametrize("options", [SOLO, STACKED], ids=["solo", "stacked"])
@@ -123,7 +123,7 @@ def test_an_unusual_model_trains_as_plain_pytorch_would(options):
     unusual = member(0, model=Unusual)
     first, second = train([unusual, unusual], options)
     assert_same(first, second)
-    np.testing.assert_array_equal(first.probabilities.argmax(1), first.guesses[first.epoch - 1])
+    np.testing.assert_array_equal(first.probabilities.argmax(1), first.predictions[first.epoch - 1])
     start = unusual.stage.build(unusual.data.shape, 0).state_dict()
     np.testing.assert_array_equal(first.weights["body.0.weight"], start["body.0.weight"])  # no decay without a gradient
 

@@ -10,9 +10,9 @@ import pytest
 
 import cate_sweep
 from cate_sweep import Incomplete, InputError, Results
+from cate_sweep.execution import packing
+from cate_sweep.execution.ray_tune import session
 from cate_sweep.store import Store
-from cate_sweep.sweep import packing
-from cate_sweep.sweep.ray_tune import session
 from tests.faults.support import assert_same_rows, parts, planted_space, rows, wait_for
 
 
@@ -103,7 +103,9 @@ def test_a_full_disk_and_ctrl_c_stop_the_sweep_and_keep_its_rows(run, reference,
         run(tmp_path, pack=1)
     assert len(Results(tmp_path).trials()) == 5
 
-    monkeypatch.setattr("cate_sweep.sweep.ray_tune.tuner._PACKS_PER_ROUND", 4)  # and a sweep may take several Tuners
+    monkeypatch.setattr(
+        "cate_sweep.execution.ray_tune.tuner._PACKS_PER_ROUND", 4
+    )  # and a sweep may take several Tuners
     run(tmp_path, pack=1)
     assert_same_rows(tmp_path, reference)
 
@@ -131,7 +133,7 @@ def test_rows_outside_the_plan_are_archived_and_come_back_untrained(run, referen
 def test_reservations_that_are_cancelled_at_once_lose_no_cpu(run):
     import ray
 
-    from cate_sweep.sweep.ray_tune.reservations import removed_with_care
+    from cate_sweep.execution.ray_tune.reservations import removed_with_care
 
     with removed_with_care():
         for attempt in range(300):

@@ -43,7 +43,7 @@ def family(pid):
 def stop(driver, number):
     """Signals its group as a terminal does. Gives its status and messages, once nothing of its Ray is left."""
     members = family(driver.pid)
-    folders = [Path(command.split("\0")[-2]) for command in members.values() if "janitor.py" in command]
+    folders = [Path(command.split("\0")[-2]) for command in members.values() if "cleanup.py" in command]
     os.killpg(driver.pid, number)
     messages = driver.communicate(timeout=120)[1]
     wait_for(lambda: not members.keys() & processes().keys() and not any(map(Path.exists, folders)), seconds=20)
@@ -100,7 +100,7 @@ def test_twenty_kills_at_random_moments(plant, tmp_path):
             # Start-up takes most of a short run, so moments are counted from points spread over all of it.
             point = rng.choice(["launch", "ray", "rows", "rows", "write", "merge"])
             if point != "launch":
-                wait_for(lambda: any("janitor.py" in each for each in family(driver.pid).values()))
+                wait_for(lambda: any("cleanup.py" in each for each in family(driver.pid).values()))
             if point in ("rows", "write", "merge"):
                 wait_for(lambda old={*parts(out)}: {*parts(out)} - old)  # noqa: B008
             if point == "merge":

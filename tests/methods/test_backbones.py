@@ -6,7 +6,7 @@ import torch
 
 from cate_sweep.engine.model import Shape
 from cate_sweep.engine.pack import Data, Member, Options
-from cate_sweep.engine.rehearsal import rehearse
+from cate_sweep.engine.probe import probe
 from cate_sweep.engine.training import Trainer
 from cate_sweep.methods.backbones import Backbone
 from cate_sweep.methods.erm import Classifier, Erm
@@ -37,7 +37,7 @@ def test_number_of_weights(backbone, shape, expected):
 @pytest.mark.parametrize(("backbone", "billions"), [("resnet18", 1.81), ("resnet34", 3.66), ("resnet50", 4.09)])
 def test_resnet_strides_give_torchvisions_count_of_products(backbone, billions):
     (stage,) = Erm(backbone=backbone, batch_size=2).stages(ALONE)
-    assert rehearse(stage, IMAGENET, predicts=False).products / 2e9 == pytest.approx(billions, abs=0.005)
+    assert probe(stage, IMAGENET, predicts=False).products / 2e9 == pytest.approx(billions, abs=0.005)
 
 
 @pytest.mark.parametrize("sample", [(1, 1), (19, 5), (6, 7, 5)])

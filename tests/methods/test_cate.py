@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks import literal_cate as literal
-from cate_sweep.engine.draws import Drawn
 from cate_sweep.engine.model import Shape
 from cate_sweep.engine.pack import Data, Member, Options
+from cate_sweep.engine.rng import PresampledRng
 from cate_sweep.engine.training import Trainer
 from cate_sweep.methods.cate import Cate
 from cate_sweep.methods.method import Context
@@ -36,7 +36,7 @@ def trained(stages, data, options, inherited=None):
 
 
 def literal_views(x, config, draws):
-    with Drawn(draws):
+    with PresampledRng(draws):
         nerm, wtrm = literal.nerm_view(x, config), literal.wtrm_view(x, config)
     return x if config.variant == "no_nerm" else nerm, x if config.variant == "no_wtrm" else wtrm
 
@@ -71,7 +71,7 @@ def literal_weights(weights, classifier):
 def test_views_equal_pywavelets(wavelet, rule, bands):
     config = Cate(**SIZES, wavelet=wavelet, detail_rule=rule, mask_prob=0.4, noise_cap=0.5)
     x = torch.tensor(X[..., :bands])
-    with Drawn(pools()):
+    with PresampledRng(pools()):
         *views, scale = config.stages(CONTEXT)[0].build(Shape((6, bands)), 0).double().views(x)
     torch.testing.assert_close(tuple(views), literal_views(x, config, pools()))
     assert scale.item() == pytest.approx(0.1 * np.abs(X[..., :bands]).mean())
@@ -79,9 +79,9 @@ def test_views_equal_pywavelets(wavelet, rule, bands):
 
 def test_the_peers_haar_view_is_the_same_view():
     config, x = Cate(mask_prob=0.4), torch.tensor(X)
-    with Drawn(pools()):
+    with PresampledRng(pools()):
         expected = literal.wtrm_view(x, config)
-    with Drawn(pools()):
+    with PresampledRng(pools()):
         torch.testing.assert_close(literal.haar_view(x, config), expected)
 
 
@@ -129,7 +129,7 @@ def check_finetuning(variant, options):
     for epoch, steps in enumerate(epochs):
         total = 0
         for rows, _, *draws in steps:
-            with Drawn(draws):
+            with PresampledRng(draws):
                 loss = F.cross_entropy(model(torch.tensor(X)[rows]), torch.tensor(Y)[rows])
             optimiser.zero_grad()
             loss.backward()

@@ -10,13 +10,13 @@ import pytest
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.engine.pack import Options
 from cate_sweep.errors import InputError
+from cate_sweep.execution.job import Job, work
 from cate_sweep.methods import BUILT_IN, find_method
+from cate_sweep.planning.configs import Config
+from cate_sweep.planning.trials import StageChain, context_of
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.protocols.protocol import Request
 from cate_sweep.space import Task
-from cate_sweep.sweep.configs import Config
-from cate_sweep.sweep.job import Job, work
-from cate_sweep.sweep.trials import Recipe, context_of
 
 CORPORA, SUBJECTS, SESSIONS = "cross-corpus", "leave-one-subject-out", "cross-session"
 TASKS = {
@@ -55,22 +55,22 @@ def method_of(name, backbone, epochs):
     return kind(**{key: value for key, value in values.items() if key in kind.model_fields})
 
 
-def last_training(method, protocol, subject="0", target=None):
+def last_stage_run(method, protocol, subject="0", target=None):
     def load(name, sessions):
         return target if target and name == "toy" else corpus(name, method.signal)
 
     config = Config(type(method).__name__, method, PROTOCOLS[protocol]())
     request = Request(TASKS[protocol], [subject], [1] if protocol == CORPORA else None, load)
     (split,) = config.protocol.splits(request)
-    return Recipe(config, context_of(split)).trial(request.task, split, 0, "float64", {}).last
+    return StageChain(config, context_of(split)).trial(request.task, split, 0, "float64", {}).last
 
 
-def train(*trainings, **options):
+def train(*stage_runs, **options):
     """As one pack, after their ancestors as another."""
-    parents = [training.parent for training in trainings if training.parent]
+    parents = [stage_run.parent for stage_run in stage_runs if stage_run.parent]
     earlier = train(*parents, **options) if parents else []
     inherited = {parent.id: finished.weights for parent, finished in zip(parents, earlier, strict=True)}
-    *_, finished = work(Job(list(trainings), Options("cpu", "float64", **options), 1, inherited=inherited))
+    *_, finished = work(Job(list(stage_runs), Options("cpu", "float64", **options), 1, inherited=inherited))
     return finished
 
 
@@ -78,7 +78,7 @@ def retuned(method, protocol):
     """With another value of each number that may differ within a pack."""
 
     def networks(method):
-        return [training.stage.network for training in last_training(method, protocol).chain]
+        return [stage_run.stage.network for stage_run in last_stage_run(method, protocol).chain]
 
     usual = networks(method)
     for name, value in method.model_dump().items():
@@ -95,35 +95,35 @@ def assert_same(found, expected):
 
 @every_case
 def test_learns_a_planted_signal(name, protocol, backbone):
-    (finished,) = train(last_training(method_of(name, backbone, epochs=12), protocol))
+    (finished,) = train(last_stage_run(method_of(name, backbone, epochs=12), protocol))
     assert finished.columns["accuracy"] > 0.9
 
 
 @every_case
 def test_is_the_same_alone_and_in_a_stack(name, protocol, backbone):
     method = method_of(name, backbone, epochs=1)
-    pack = last_training(method, protocol), last_training(retuned(method, protocol), protocol, subject="1")
-    for training, stacked in zip(pack, train(*pack, stacked=True), strict=True):
-        assert_same(stacked, *train(training))
+    pack = last_stage_run(method, protocol), last_stage_run(retuned(method, protocol), protocol, subject="1")
+    for stage_run, stacked in zip(pack, train(*pack, stacked=True), strict=True):
+        assert_same(stacked, *train(stage_run))
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 @every_case
 def test_is_the_same_compiled(name, protocol, backbone, caplog):
-    training = last_training(method_of(name, backbone, epochs=1), protocol)
-    assert_same(*train(training, compiled=True), *train(training))
+    stage_run = last_stage_run(method_of(name, backbone, epochs=1), protocol)
+    assert_same(*train(stage_run, compiled=True), *train(stage_run))
     assert "could not be compiled" not in caplog.text
 
 
 @every_case
 def test_test_labels_change_only_the_scores(name, protocol, backbone):
     method = method_of(name, backbone, epochs=3)
-    honest = last_training(method, protocol)
+    honest = last_stage_run(method, protocol)
     toy, rows = honest.split.view.corpus, honest.split.test
     label = toy.label.copy()
     label[rows] = label[rows][::-1]  # of all shuffles, the one that changes every label
-    shuffled = last_training(method, protocol, target=replace(toy, label=label))
+    shuffled = last_stage_run(method, protocol, target=replace(toy, label=label))
 
     (first,), (second,) = train(honest), train(shuffled)
     np.testing.assert_equal(second.weights, first.weights)
@@ -135,15 +135,15 @@ def test_test_labels_change_only_the_scores(name, protocol, backbone):
 @pytest.mark.parametrize(("name", "protocol", "backbone"), [case for case in CASES if case[0] != "nsdanet"])
 def test_test_features_do_not_reach_the_weights(name, protocol, backbone):
     method = method_of(name, backbone, epochs=2)
-    honest = last_training(method, protocol)
+    honest = last_stage_run(method, protocol)
     toy = honest.split.view.corpus
     x = toy.x.copy()
     x[honest.split.test] *= -3
-    (first,), (second,) = train(honest), train(last_training(method, protocol, target=replace(toy, x=x)))
+    (first,), (second,) = train(honest), train(last_stage_run(method, protocol, target=replace(toy, x=x)))
     np.testing.assert_equal(second.weights, first.weights)
 
 
 @pytest.mark.parametrize(("name", "protocol"), sorted({(n, p) for n in BUILT_IN for p in TASKS} - set(SERVED)))
 def test_is_refused_with_a_way_on(name, protocol):
     with pytest.raises(InputError, match=f"needs .* Use protocol: {SERVES[name][0]}"):
-        last_training(method_of(name, None, epochs=1), protocol)
+        last_stage_run(method_of(name, None, epochs=1), protocol)

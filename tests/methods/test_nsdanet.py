@@ -9,14 +9,14 @@ import pytest
 from cate_sweep.data.simulator import demo_root
 from cate_sweep.engine.model import Shape
 from cate_sweep.engine.pack import Data, Member, Options
-from cate_sweep.engine.rehearsal import rehearse
+from cate_sweep.engine.probe import probe
 from cate_sweep.engine.training import Trainer
 from cate_sweep.errors import InputError
 from cate_sweep.methods.method import Context
 from cate_sweep.methods.nsdanet import Nsdanet
+from cate_sweep.planning.configs import label
+from cate_sweep.planning.plan import Plan
 from cate_sweep.space import Space, load_space
-from cate_sweep.sweep.configs import label
-from cate_sweep.sweep.plan import Plan
 from tests.support import train
 
 SPACE = Path(__file__).parents[2] / "search_spaces" / "nsdanet.yaml"
@@ -119,7 +119,7 @@ def test_either_attention_starts_from_the_same_weights():
 )
 def test_a_window_that_does_not_fit_is_refused(n_times, params, message):
     with pytest.raises(InputError, match=message):
-        rehearse(stage_of(**params), Shape((3, n_times), 2), predicts=True)
+        probe(stage_of(**params), Shape((3, n_times), 2), predicts=True)
 
 
 @pytest.mark.parametrize("params", [{"d_model": 30, "heads": 2}, {"heads": 5}], ids=str)

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from cate_sweep.data.seed.facts import SEED
+from cate_sweep.planning.configs import Configs, label
 from cate_sweep.space import load_space
-from cate_sweep.sweep.configs import Configs, label
 from tests.support import COLUMNS, cli, plan_of, train
 
 SPACES = Path(__file__).parents[2] / "search_spaces"

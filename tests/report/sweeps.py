@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cate_sweep.store import Results, Store
 from cate_sweep.store.format import METRICS, SCHEMAS
-from cate_sweep.store.outline import MEMBERS, Outline, StoredPlan, StudyOutline, TaskOutline
+from cate_sweep.store.manifest import MEMBERS, Manifest, StoredPlan, StudyManifest, TaskManifest
 
 PARAMS = {"variant": "full", "noise_cap": 0.05, "mask_prob": 0.05, "fusion_ratio": 0.5, "lr": 0.0005}
 COMPONENTS = {"components": {"variant": ["full", "no_nerm", "no_wtrm", "no_pretrain"]}}
@@ -50,13 +50,13 @@ FACTS = {
 class MadeUp:
     """A test may change any part before it calls `write`."""
 
-    outline: Outline
+    manifest: Manifest
     members: pd.DataFrame
     trials: pd.DataFrame
     details: dict = field(default_factory=dict)
 
     def write(self, folder, merge=False) -> Results:
-        plan = StoredPlan(self.outline, pa.Table.from_pandas(self.members, MEMBERS, preserve_index=False))
+        plan = StoredPlan(self.manifest, pa.Table.from_pandas(self.members, MEMBERS, preserve_index=False))
         with Store(folder) as store:
             store.write_plan(plan)
             if len(self.trials):
@@ -75,7 +75,7 @@ class MadeUp:
         epochs["loss"] = (1 + rng.random(len(epochs))) / epochs["epoch"]
         epochs["train_accuracy"] = (1 - epochs["loss"] / 3).where(epochs["stage"] == "finetune")
 
-        classes = np.array(self.outline.tasks[0].classes)
+        classes = np.array(self.manifest.tasks[0].classes)
         samples = ok[["trial_id", "subject", "accuracy"]].merge(pd.DataFrame({"window": range(n_test)}), how="cross")
         label = samples["window"].to_numpy() % len(classes)
         wrong = samples["window"].to_numpy() >= samples["accuracy"].to_numpy() * n_test
@@ -92,7 +92,7 @@ class MadeUp:
 
     def as_search(self, study, finished=True, per_subject=False):
         """Turns a grid into a search that chose on validation accuracy."""
-        next(each for each in self.outline.studies if each.name == study).sampler = "tpe"
+        next(each for each in self.manifest.studies if each.name == study).sampler = "tpe"
         if finished:
             keys = ["task", "subject"] if per_subject else ["task"]
             scores = self.members["trial_id"].map(self.trials.set_index("trial_id")["validation_accuracy"])
@@ -109,7 +109,7 @@ def typed(kind, frame) -> pa.Table:
 
 
 def made_up(
-    studies=COMPONENTS, tasks=("a->b",), n_subjects=8, sessions=(1,), seeds=(0,), seed=0, classes=CLASSES, **outline
+    studies=COMPONENTS, tasks=("a->b",), n_subjects=8, sessions=(1,), seeds=(0,), seed=0, classes=CLASSES, **manifest
 ) -> MadeUp:
     """A sweep in which subjects differ and configs do not."""
     configs = {
@@ -133,18 +133,18 @@ def made_up(
     trials = rows.drop_duplicates("trial_id").drop(columns=["study", "config", "base", "chosen", "key", "slot"])
     talent = rng.uniform(0.45, 0.8, n_subjects)[trials["subject"].astype(int) - 1]
     scores = {name: talent + rng.normal(0, 0.03, len(trials)) for name in [*METRICS, "validation_accuracy"]}
-    trials = trials.assign(**scores, **FACTS, simulated=outline.get("simulated", False))
+    trials = trials.assign(**scores, **FACTS, simulated=manifest.get("simulated", False))
     trials["accuracy_best_test_epoch"] = trials["accuracy"] + rng.uniform(0, 0.06, len(trials))
     return MadeUp(
-        Outline(
-            **{"name": "made-up", "protocol": "cross-corpus", "simulated": False} | outline,
+        Manifest(
+            **{"name": "made-up", "protocol": "cross-corpus", "simulated": False} | manifest,
             tasks=[
-                TaskOutline(
+                TaskManifest(
                     name=task, source=task.rpartition("->")[0] or None, target=task.split("->")[-1], classes=classes
                 )
                 for task in tasks
             ],
-            studies=[StudyOutline(name=name, configs=labelled) for name, labelled in configs.items()],
+            studies=[StudyManifest(name=name, configs=labelled) for name, labelled in configs.items()],
         ),
         rows[MEMBERS.names].copy(),
         trials.reset_index(drop=True),

@@ -226,7 +226,7 @@ def test_a_wrong_name_is_explained(tmp_path, options, message):
 
 def test_a_search_that_has_proposed_nothing_yet_has_no_rows(tmp_path):
     sweep = made_up(COMPONENTS | RATES).as_search("tune", finished=False)
-    sweep.outline.studies[1].configs = {}
+    sweep.manifest.studies[1].configs = {}
     sweep.members = sweep.members[sweep.members["study"] != "tune"]
     summary = summarize(sweep.write(tmp_path))
     assert set(summary.frame["study"]) == {"components"} and "The search has tried 0 configs" in summary.render()

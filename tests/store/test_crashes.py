@@ -14,13 +14,13 @@ import pytest
 from cate_sweep import InputError, Results
 from cate_sweep.store import Store
 from cate_sweep.store.format import SCHEMAS, VERSION_KEY, is_sound, reader
-from cate_sweep.store.outline import MEMBERS, Outline, StoredPlan
+from cate_sweep.store.manifest import MEMBERS, Manifest, StoredPlan
 from cate_sweep.store.stages import Checkpoints, Stages
 
 
 def plan(ids):
     members = pa.Table.from_pylist([{"trial_id": id, "study": "base", "task": "toy"} for id in ids], MEMBERS)
-    return StoredPlan(Outline(name="toy", protocol="cross-corpus", simulated=True, tasks=[], studies=[]), members)
+    return StoredPlan(Manifest(name="toy", protocol="cross-corpus", simulated=True, tasks=[], studies=[]), members)
 
 
 def pack(ids, score=0.5):

@@ -125,8 +125,8 @@ def _clip_starts(
     starts = [(sample + offset, name) for sample, name in events if name in wanted]
     if not starts:
         names = sorted({name for _, name in events})
-        way_on = suggest(wanted[0], names) if names else "It has no events at all: use a 'label' column instead."
-        raise InputError(f"{path}: has none of the events {', '.join(wanted)}. {way_on}")
+        hint = suggest(wanted[0], names) if names else "It has no events at all: use a 'label' column instead."
+        raise InputError(f"{path}: has none of the events {', '.join(wanted)}. {hint}")
     inside = [(start, name) for start, name in starts if 0 <= start <= raw.n_times - length]
     if not inside:
         raise InputError(f"{path}: every clip runs past the start or end of the recording. Shorten 'clip' (seconds).")

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Batch, Figures, Model, Shape
+from cate_sweep.engine.model import Batch, Metrics, Model, Shape
 from cate_sweep.methods.backbones import build
 
 
@@ -30,7 +30,7 @@ class Rbm(Model):
     def inherit(self, weights: Mapping[str, Tensor]) -> None:
         super().inherit({name: weight for name, weight in weights.items() if name != "visible_bias"})
 
-    def loss(self, batch: Batch) -> Figures:
+    def loss(self, batch: Batch) -> Metrics:
         """With the reconstruction held fixed, the gradient of this difference is the CD-1 update."""
         visible = self.backbone[: self.layer](batch.x)
         drive = self.up(visible)

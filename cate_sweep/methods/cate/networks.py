@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Batch, Dropout, Figures, Model, Shape
+from cate_sweep.engine.model import Batch, Dropout, Metrics, Model, Shape
 from cate_sweep.methods.cate.views import WaveletView, noise_scale
 
 RESIDUAL_SCALE = 0.1  # α
@@ -42,7 +42,7 @@ class Pretraining(Model):
         wtrm = self.wavelet_view(x, self.knob("mask_prob"), self.knob("keep_unmasked"))
         return nerm, torch.where(self.knob("wtrm") > 0, wtrm, x), scale
 
-    def loss(self, batch: Batch) -> Figures:
+    def loss(self, batch: Batch) -> Metrics:
         nerm, wtrm, scale = self.views(batch.x)
         z_nerm, z_wtrm = F.normalize(self.extractor(torch.cat([nerm, wtrm]))).unflatten(0, (2, -1))
         align = 2 - 2 * (z_nerm * z_wtrm).sum(1).mean()  # Eq. 11

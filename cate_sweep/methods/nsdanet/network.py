@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Batch, Dropout, Figures, Model, Shape, classification
+from cate_sweep.engine.model import Batch, Dropout, Metrics, Model, Shape, classification
 from cate_sweep.errors import InputError
 from cate_sweep.methods.nsdanet.attention import Encoder, Nonstationary
 from cate_sweep.methods.nsdanet.convolution import Pooling, TemporalSpatial
@@ -46,7 +46,7 @@ class Network(Model):
         tokens = self.nonstationary(tokens, self.encoder) if self.nonstationary else self.encoder(tokens)
         return self.fusion(tokens.unflatten(0, (-1, 2)).flatten(1, 2)).flatten(1)
 
-    def loss(self, batch: Batch) -> Figures:
+    def loss(self, batch: Batch) -> Metrics:
         x, y, n = batch.x, batch.y, batch.x.shape[0]
         if self.segments:
             new_x, new_y = recombine(x, y, self.n_classes, self.segments)

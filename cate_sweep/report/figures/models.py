@@ -58,7 +58,7 @@ def confusions(results: Results, sweep: Sweep, study: Study, configs: list[str])
         return
     counts = predictions.groupby(["task", "config", "label", "predicted"]).size()
     figure, cells, omitted = _tasks_by_configs(sweep, study, predictions, configs, _MOST_MATRICES)
-    classes = {task.name: task.classes for task in sweep.outline.tasks}
+    classes = {task.name: task.classes for task in sweep.manifest.tasks}
     for (task, label), axes in cells.items():
         names = classes[task]
         matrix = counts[task, label].unstack().reindex(index=names, columns=names).fillna(0)
@@ -81,7 +81,7 @@ def embeddings(results: Results, sweep: Sweep, study: Study, configs: list[str])
     if samples.empty:
         return
     figure, cells, omitted = _tasks_by_configs(sweep, study, samples, configs, _MOST_MAPS)
-    classes = list(dict.fromkeys(name for task in sweep.outline.tasks for name in task.classes))
+    classes = list(dict.fromkeys(name for task in sweep.manifest.tasks for name in task.classes))
     groups = samples.groupby(["task", "config"])
     entries: dict[str, Artist] = {}
     for cell, axes in cells.items():

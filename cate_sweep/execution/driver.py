@@ -1,0 +1,122 @@
+"""The driver's part: hand out jobs, and keep what comes back."""
+
+import errno
+import sys
+from collections import defaultdict
+from collections.abc import Iterable
+
+from cate_sweep.execution.job import Finished, Job, Progress
+from cate_sweep.execution.packing import Pack, Packer
+from cate_sweep.execution.progress import Display, Tally
+from cate_sweep.execution.queue import Queue
+from cate_sweep.execution.rows import Result, tables
+from cate_sweep.planning.plan import Plan
+from cate_sweep.planning.trials import StageRun, Trial
+from cate_sweep.store import Store
+from cate_sweep.store.stages import Checkpoints, Stages
+
+
+class Driver:
+    def __init__(
+        self, plan: Plan, store: Store, scores: dict[str, float | None], packer: Packer, display: Display
+    ) -> None:
+        """`scores` has every finished trial, and gains those that end here."""
+        self._plan, self._store, self._scores, self._costs, self._display = plan, store, scores, plan.costs, display
+        self._stages, self._checkpoints = Stages(store.folder), Checkpoints(store.folder)
+        self._queue = Queue(self._stages, plan.costs, packer)
+        self._trials: defaultdict[str, list[Trial]] = defaultdict(list)  # by their last training
+        self._shares: dict[Pack, float] = {}  # of the packs that are out
+        self._seconds_done = 0.0
+        self._open, self._planned = 0, len(plan.trials)
+        self.failures: list[tuple[Trial, str]] = []
+        self._add(plan.trials.values())
+
+    @property
+    def has_packs(self) -> bool:
+        return self._queue.has_packs
+
+    def take(self) -> Pack | None:
+        if pack := self._queue.take():
+            self._shares[pack] = 0
+        return pack
+
+    def job(self, pack: Pack) -> Job:
+        stage_runs = pack.stage_runs
+        parents = {stage_run.parent.id for stage_run in stage_runs if stage_run.parent}
+        embedded = (
+            each.id for each in stage_runs for trial in self._trials.get(each.id, ()) if trial.id in self._plan.embedded
+        )
+        return Job(
+            stage_runs,
+            pack.options,
+            pack.threads,
+            pack.checkpoint_seconds,
+            keep_weights=not stage_runs[0].is_last or self._plan.space.keep_models,
+            embedded=frozenset(embedded),
+            inherited={id: self._weights(id) for id in parents},
+            checkpoints={each.id: saved for each in stage_runs if (saved := self._checkpoints.read(each.id))},
+        )
+
+    def note(self, pack: Pack, progress: Progress) -> None:
+        self._shares[pack] = progress.share
+        for stage_run, checkpoint in zip(pack.stage_runs, progress.checkpoints or (), strict=False):
+            self._checkpoints.write(stage_run.id, checkpoint)
+            pack.attempts = 0  # it is getting on, so a long training may outlast any number of machines
+        self._show()
+
+    def finish(self, pack: Pack, finished: list[Finished]) -> None:
+        results = []
+        for stage_run, outcome in zip(pack.stage_runs, finished, strict=True):
+            if outcome.weights is not None:
+                self._stages.save(stage_run.id, outcome.weights, outcome.history)
+            histories = {each.stage.name: self._queue.histories[each.id] for each in stage_run.chain[:-1]}
+            histories[stage_run.stage.name] = outcome.history
+            results += [Result(trial, histories, outcome) for trial in self._trials.pop(stage_run.id, [])]
+            self._queue.finish(stage_run, outcome.history)
+        if results:
+            self._store.add(tables(results, self._plan.space.protocol))
+        for stage_run in pack.stage_runs:
+            self._checkpoints.discard(stage_run.id)
+        for result in results:
+            self._scores[result.trial.id] = result.last.columns.get("validation_accuracy") if result.ok else None
+        self._close(pack, pack.stage_runs, len(results))
+
+    def fail(self, pack: Pack, error: str) -> None:
+        print(f"A pack of {len(pack.stage_runs)} failed:\n{error.strip()}\n", file=sys.stderr)  # into Ray's log
+        lost = self._queue.fail(pack)
+        trials = [trial for stage_run in lost for trial in self._trials.pop(stage_run.id, [])]
+        self.failures += [(trial, error) for trial in trials]
+        self._scores.update(dict.fromkeys(trial.id for trial in trials))
+        self._close(pack, lost, len(trials))
+
+    def _close(self, pack: Pack, ended: list[StageRun], n_trials: int) -> None:
+        del self._shares[pack]
+        self._open -= n_trials
+        self._seconds_done += sum(map(self._costs.seconds, ended))
+        added = self._plan.advance(self._scores)
+        if len(self._plan.trials) > 1.05 * self._planned:  # not each round, or a long search would take quadratic time
+            self._store.write_plan(self._plan.stored())
+            self._planned = len(self._plan.trials)
+        self._add(added)
+
+    def _add(self, trials: Iterable[Trial]) -> None:
+        for trial in trials:
+            if trial.id not in self._scores:
+                self._open += 1
+                self._trials[trial.last.id].append(trial)
+                self._queue.add(trial.last)
+        self._show()
+
+    def _weights(self, id: str) -> dict:
+        if (weights := self._stages.weights(id)) is None:
+            raise FileNotFoundError(errno.ENOENT, "it was lost during the sweep", str(self._stages.path(id)))
+        return weights
+
+    def _show(self) -> None:
+        running = (
+            len(pack.stage_runs) * self._costs.seconds(pack.stage_runs[0]) * share
+            for pack, share in self._shares.items()
+        )
+        share = (self._seconds_done + sum(running)) / (self._queue.seconds or 1)
+        planned, failed = len(self._plan.trials), len(self.failures)
+        self._display.show(Tally(planned - self._open - failed, planned, failed, share))

@@ -1,0 +1,1 @@
+"""Turns a search space into trials, and into the stage runs that those trials share."""

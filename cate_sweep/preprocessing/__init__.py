@@ -1,0 +1,1 @@
+"""Turns recordings into the windows, features and scaled samples that a model reads."""
