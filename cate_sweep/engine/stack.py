@@ -130,7 +130,7 @@ class Stack:
     def _tested(self, x: Rows, embed: bool) -> Tensors:
         steps, size = self._program.steps, self._program.chunk
         logits = torch.cat([steps.logits(self._best, x[rows]) for rows in x.chunks(size)], -2)
-        tested = {"probabilities": logits.softmax(-1), "guesses": self._predictions}
+        tested = {"probabilities": logits.softmax(-1), "predictions": self._predictions}
         if embed:
             chunks = torch.as_tensor(embedded_rows(logits.shape[-2]), device=logits.device).split(size)
             tested["embeddings"] = torch.cat([steps.features(self._best, x[rows]) for rows in chunks], -2)
@@ -166,7 +166,7 @@ class Stack:
             "best": {} if self._best is self._live else self._best,
         }
         named = {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
-        return named | {"step": state.step, "guesses": self._predictions}
+        return named | {"step": state.step, "predictions": self._predictions}
 
     def _restore(self) -> int:
         for place, member in enumerate(self._members):
