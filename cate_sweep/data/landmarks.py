@@ -1,0 +1,40 @@
+"""Recognising a recording in another file, by the rhythm of its steepest rises."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+_REACH = 32  # a peak is the steepest rise within this many samples on either side
+_GAPS = 8  # between successive peaks, of one byte each, make one landmark
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def landmarks(x: np.ndarray) -> np.ndarray:
+    """Returns sorted 64-bit numbers, of which two recordings share many only if they share samples.
+
+    `x` is the unfiltered signal, as (channels, times). A landmark is the spacing of nine successive peaks on one
+    channel, so it survives cropping, rounding, a change of units or of offset, and dropping, renaming or reordering
+    channels. It does not survive filtering, resampling or a new reference. There is about one for every 500 samples.
+    """
+    found = [_of_channel(channel) for channel in x if len(channel) > _GAPS * _REACH]
+    return np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
+
+
+def _of_channel(channel: np.ndarray) -> np.ndarray:
+    gaps = np.diff(_peaks(np.diff(channel))).clip(max=255).astype(np.uint8)
+    if len(gaps) < _GAPS:
+        return np.empty(0, np.uint64)
+    runs = np.ascontiguousarray(sliding_window_view(gaps, _GAPS))
+    # One in eight is kept, chosen by its value, so that every copy keeps the same ones.
+    runs = runs[runs.view("<u8")[:, 0] * _MIXER >> np.uint64(61) == 0]
+    # A periodic signal, such as mains hum or a counter, has the same few gaps in every recording.
+    is_irregular = (np.diff(np.sort(runs).astype(int)) > 1).sum(axis=1) >= _GAPS // 2
+    return runs[is_irregular].view("<u8")[:, 0]
+
+
+def _peaks(values: np.ndarray) -> np.ndarray:
+    """Returns the places of the values that are the largest within `_REACH`. Of equal ones, the first counts."""
+    blocks = values[: len(values) // _REACH * _REACH].reshape(-1, _REACH)
+    places = blocks.argmax(axis=1) + _REACH * np.arange(len(blocks))  # only the largest of a block can be a peak
+    places = places[(places >= _REACH) & (places < len(values) - _REACH)]
+    surroundings = sliding_window_view(values, 2 * _REACH + 1)[places - _REACH]
+    return places[surroundings.argmax(axis=1) == _REACH]
