@@ -30,6 +30,8 @@ def part_of(
         clip=np.repeat(number, lengths),
         window=np.concatenate([np.arange(length) for length in lengths]),
         label=np.repeat(labels, lengths),
+        recordings=(str(path),),
+        recording=np.zeros(len(x), int),
         **facts,
     )
     if not np.isfinite(x).all():
@@ -51,12 +53,12 @@ def take(part: Corpus, rows: np.ndarray) -> Corpus:
     return replace(part, **{field: getattr(part, field)[rows] for field in ROW_FIELDS})
 
 
-def by_session(part: Corpus, sessions: Iterable[int]) -> list[Corpus]:
+def by_session(part: Corpus, sessions: Iterable[Any]) -> list[Corpus]:
     """One part for each of these sessions that it has."""
     return [take(part, part.session == session) for session in sorted(set(sessions) & set(part.sessions))]
 
 
-def choose_sessions(name: str, wanted: Sequence[int] | None, present: Iterable[int]) -> set[int]:
+def choose_sessions(name: str, wanted: Sequence[int] | None, present: Iterable[Any]) -> set[int]:
     present = set(present)
     if absent := sorted(set(wanted or ()) - present):
         listed = ", ".join(map(str, sorted(present)))
@@ -99,9 +101,10 @@ def combine(name: str, parts: Sequence[Corpus]) -> Corpus:
     parts = sorted(parts, key=lambda part: (natural(_place(part)[0]), _place(part)[1]))
     last_clip: Counter[tuple[str, int]] = Counter()
     for index, part in enumerate(parts):
-        parts[index] = replace(part, clip=part.clip + last_clip[_place(part)])
+        parts[index] = replace(part, clip=part.clip + last_clip[_place(part)], recording=np.full(len(part.x), index))
         last_clip[_place(part)] = parts[index].clip[-1]
     rows: dict[str, Any] = {field: np.concatenate([getattr(part, field) for part in parts]) for field in ROW_FIELDS}
+    rows["recordings"] = tuple(part.name for part in parts)
     return replace(parts[0], name=name, origins=tuple(origin for part in parts for origin in part.origins), **rows)
 
 

@@ -32,7 +32,7 @@ def load(
 ) -> Corpus:
     """The user's `own` dataset, or else the built-in one of that name from anywhere under `root`."""
     if own and own.features:
-        return _told(features.read(name, own.features, sessions, signal))
+        return _told(features.read(name, own.features, sessions, signal, clip_rule=own.clips))
     if own and own.recordings:
         return _told(join(name, recordings.read(name, own.recordings, own, sessions, signal)))
     return _told(join(name, _built_in(name, root, sessions, signal)))

@@ -48,6 +48,7 @@ def windowed(
     rate: float,
     seconds: float,
     signal: Signal,
+    onsets: Sequence[int],
     **facts: Any,
 ) -> Corpus:
     """Cuts each (channels, times) clip into windows that do not overlap, and drops what is left over."""
@@ -59,6 +60,8 @@ def windowed(
     if (shortest := min(clip.shape[1] for clip in clips)) < size:
         raise InputError(f"{path}: {shortest / rate:g} s is too short for a window of {seconds:g} s. Lower 'window'.")
     cut = [clip[:, : clip.shape[1] // size * size].reshape(len(clip), -1, size).swapaxes(0, 1) for clip in clips]
+    first = np.concatenate([onset + size * np.arange(len(each)) for onset, each in zip(onsets, cut, strict=True)])
+    facts |= {"start": first / rate, "stop": (first + size) / rate}
     if bands:
         with np.errstate(invalid="ignore"):  # NaN is reported by clip and channel, below
             cut = [_features(windows, rate) for windows in cut]

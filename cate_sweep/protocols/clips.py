@@ -34,7 +34,7 @@ def hold_out(corpus: Corpus, rows: np.ndarray, share: float, by_class: bool = Tr
         last = sorted(whole)[len(whole) - len(last) :]
     kept = [clips[place] for place in set(whole) - set(last)] + [division.kept for division in cut]
     held = [clips[place] for place in last] + [division.held for division in cut]
-    return Holdout(np.sort(np.concatenate(kept)), np.sort(np.concatenate(held)), bool(cut) or corpus.doubtful_clips)
+    return Holdout(np.sort(np.concatenate(kept)), np.sort(np.concatenate(held)), bool(cut) or not corpus.clips_known)
 
 
 def _cut_in_time(corpus: Corpus, clip: np.ndarray, share: float) -> Holdout:

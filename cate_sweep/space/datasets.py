@@ -1,7 +1,7 @@
 """How a search space describes a user's own data."""
 
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -13,6 +13,7 @@ class Dataset(Schema):
 
     recordings: Path | None = None  # a table with columns file, subject, and optionally session and label
     features: Path | None = None  # a table with one row per window
+    clips: Literal["rows", "runs"] | None = None  # of a feature table without a 'clip' column
     window: float | None = Field(None, gt=0, le=600)  # seconds; by default 1, or the whole clip with `events`
     events: tuple[str, ...] | None = Field(None, min_length=1)  # annotations that start a clip and name its class
     clip: tuple[float, float] | None = None  # seconds from the event

@@ -131,8 +131,8 @@ def test_a_row_may_repeat_only_within_its_clip(read):
         read(f"subject,label,{header}\n1,a,{values}\n2,a,{values}")
 
 
-def test_labels_that_look_shuffled_get_a_warning(read):
-    assert "add a 'clip' column" in read(CLEAN).notes[0]
+def test_clips_are_unknown_without_a_column(read):
+    assert not read(CLEAN).clips_known and read("subject,clip,label,O1_alpha\n1,1,a,1").clips_known
 
 
 @pytest.mark.parametrize(("module", "limit"), [(table, "MAX_BYTES"), (features, "MAX_VALUES")])

@@ -97,6 +97,7 @@ def _check_layout(path: Path, competition: Competition, channels: int, rate: flo
 
 def _clips(path: Path, competition: Competition, runs: list[_Run], signal: Signal, simulated: bool) -> Corpus:
     clips, labels, sessions, notes = [], [], [], []
+    onsets, elapsed = [], 0
     for run in runs:
         x, unit_notes = in_microvolts(path, run.x)
         notes += unit_notes
@@ -114,10 +115,12 @@ def _clips(path: Path, competition: Competition, runs: list[_Run], signal: Signa
                 clips.append(clip)
                 labels.append(CLASSES[int(code) - 1])
                 sessions.append(run.session)
+                onsets.append(elapsed + cue)
+        elapsed += x.shape[1]
     if not clips:
         raise damaged(path, "it has no cue with 4 s of EEG after it")
     facts = {"sessions": sessions, "channels": competition.channels, "simulated": simulated, "notes": tuple(notes)}
-    return windowed(path, clips, labels, rate=RATE, seconds=float(CLIP_SECONDS), signal=signal, **facts)
+    return windowed(path, clips, labels, rate=RATE, seconds=float(CLIP_SECONDS), signal=signal, onsets=onsets, **facts)
 
 
 def _has_gap(clip: np.ndarray) -> bool:

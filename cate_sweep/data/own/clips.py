@@ -11,7 +11,7 @@ T = TypeVar("T")
 Rows = list[tuple[int, dict[str, str]]]  # each row's number, and its cells other than features
 
 
-def clips_of(table: Table, rows: Rows) -> dict[tuple[str, int], list[list[int]]]:
+def clips_of(table: Table, rows: Rows, rule: str | None) -> dict[tuple[str, int], list[list[int]]]:
     """Each subject's sessions as clips, and each clip as positions in `rows`."""
     sittings: dict[tuple[str, int], list[int]] = {}
     for at, (number, cells) in enumerate(rows):
@@ -22,6 +22,8 @@ def clips_of(table: Table, rows: Rows) -> dict[tuple[str, int], list[list[int]]]
         table.refuse_lookalikes(role, {cells.get(role, ""): number for number, cells in reversed(rows)})
     if "clip" in rows[0][1]:
         return {place: _named_clips(table, rows, members) for place, members in sittings.items()}
+    if rule == "rows":
+        return {place: [[at] for at in members] for place, members in sittings.items()}
     return {
         place: [list(run) for _, run in groupby(members, lambda at: rows[at][1].get("label"))]
         for place, members in sittings.items()

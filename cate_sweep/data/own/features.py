@@ -24,14 +24,21 @@ _FEATURE = re.compile(r"([^_].*?)\s*_\s*([^_]+)")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def read(name: str, path: Path, sessions: Sequence[int] | None, signal: Signal, labelled: bool = True) -> Corpus:
+def read(
+    name: str,
+    path: Path,
+    sessions: Sequence[int] | None,
+    signal: Signal,
+    labelled: bool = True,
+    clip_rule: str | None = None,
+) -> Corpus:
     if signal == "raw":
         raise InputError(f"{path}: holds features, but this method needs raw EEG. Give 'recordings' instead.")
-    corpus = replace(cached(_corpus, path, labelled), name=name)
+    corpus = replace(cached(_corpus, path, labelled, clip_rule), name=name)
     return take(corpus, np.isin(corpus.session, list(choose_sessions(name, sessions, corpus.sessions))))
 
 
-def _corpus(path: Path, labelled: bool) -> Corpus:
+def _corpus(path: Path, labelled: bool, clip_rule: str | None) -> Corpus:
     table, numbers = _open_parquet(path) if path.suffix.lower() in _PARQUET else (_open_csv(path, labelled), None)
     roles = table.columns(_ROLES) if labelled else {r: table.header.index(r) for r in _ROLES if r in table.header}
     if labelled and "subject" not in roles:
@@ -41,7 +48,7 @@ def _corpus(path: Path, labelled: bool) -> Corpus:
     channels, bands, columns = _grid(table)
     rows, x = _values(table, roles, columns, numbers)
     x = x.reshape(len(x), len(channels), len(bands))
-    sittings, parts = clips_of(table, rows), []
+    sittings, parts = clips_of(table, rows, clip_rule), []
     for (subject, session), clips in sittings.items():
         labels = [rows[clip[0]][1].get("label", "") for clip in clips]
         part = part_of(path, [x[clip] for clip in clips], labels, session, channels=channels, bands=bands)
@@ -49,15 +56,10 @@ def _corpus(path: Path, labelled: bool) -> Corpus:
     corpus, notes = combine(str(path), parts), []
     if unused := [name for at, name in enumerate(table.header) if name and at not in columns and name not in _ROLES]:
         notes.append(f"{path}: the columns {', '.join(unused[:10])} are not named <channel>_<band>, and are not used.")
+    known = "clip" in roles or clip_rule is not None
     if labelled:
         refuse_repeats(table, rows, x, [clip for clips in sittings.values() for clip in clips])
-        if "clip" not in roles and np.mean(corpus.window == 0) > 1 / 3:
-            corpus = replace(corpus, doubtful_clips=True)
-            notes.append(
-                f"{path}: the label changes every few rows, so each is about a clip of its own. "
-                "If they are shuffled windows of longer clips, scores will be too high: add a 'clip' column."
-            )
-    return replace(corpus, notes=tuple(notes))
+    return replace(corpus, notes=tuple(notes), clips_known=known)
 
 
 def _open_csv(path: Path, labelled: bool) -> Table:

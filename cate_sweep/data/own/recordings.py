@@ -95,12 +95,13 @@ def _recording(
         notes.append(f"{path}: no signal on {', '.join(flat)}.")
     if any(name.upper().startswith("BAD") for name in raw.annotations.description):
         notes.append(f"{path.parent}: stretches that are annotated as bad are used like any other.")
-    clips, labels = [x], [""]
+    clips, labels, starts = [x], [""], [(0, "")]
     if events and span:
         length = round((span[1] - span[0]) * rate)
         starts = _clip_starts(path, raw, events, round(span[0] * rate), length, notes)
         clips, labels = [x[:, start : start + length] for start, _ in starts], [event for _, event in starts]
     facts: dict[str, Any] = {"channels": tuple(channels.values()), "simulated": path.is_file() and is_marked(path)}
+    facts["onsets"] = [start for start, _ in starts]
     facts["origins"] = (hashlib.sha256(np.ascontiguousarray(x).data).hexdigest()[:16],)
     return windowed(path, clips, labels, rate=rate, seconds=seconds, signal=signal, notes=tuple(notes), **facts)
 
