@@ -1,10 +1,9 @@
-"""One run of a sweep, from its file to its results."""
+"""`run` and `dry_run`: one sweep, from its search space to its results."""
 
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from cate_sweep import data as corpora
 from cate_sweep.errors import InputError
@@ -15,35 +14,76 @@ from cate_sweep.execution.packing import Packer
 from cate_sweep.execution.progress import Display, diverted
 from cate_sweep.execution.ray_tune import machines, session
 from cate_sweep.files import atomic
+from cate_sweep.planning.describe import describe_plan
 from cate_sweep.planning.plan import Plan
+from cate_sweep.planning.resume import remaining_trials
 from cate_sweep.planning.trials import Trial
 from cate_sweep.space import Space, load_space, yaml_text
 from cate_sweep.space.loading import Overrides
 from cate_sweep.store import Results, Store
 from cate_sweep.store.format import file_of
-from cate_sweep.store.stages import Stages
-from cate_sweep.store.writer import finished_trials, validation_scores
+from cate_sweep.store.writer import finished_trials
 
 PathLike = str | Path
 
 
-def run(space: PathLike, **options: Any) -> Results:
-    """Trains the trials of a search space that `out` does not hold yet.
+def run(
+    space: PathLike,
+    *,
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    demo: bool = False,
+    overrides: Overrides = (),
+    address: str | None = None,
+    pack: int | None = None,
+) -> Results:
+    """Trains the trials of a search space that its folder does not hold yet, and returns all of its results.
 
-    The options are the command's: `data`, `out`, `demo`, `overrides` (its --set), `address` and `pack`.
-    Raises `InputError` before anything is trained, and `Incomplete` if some trials could not run or all diverged.
+    Args:
+        space: The search space, a YAML file.
+        data: The folder of the built-in datasets. By default, the space's `data` key or `CATE_SWEEP_DATA`.
+        out: The folder for the results. By default, `results/<name>`.
+        demo: Whether to run the space's small `demo` version, on simulated data.
+        overrides: Changes to the file, as `{"params.lr": 1e-3}` or `["params.lr=1e-3"]`.
+        address: A Ray cluster to join, such as "auto". By default, the sweep runs on this machine.
+        pack: The number of trials to train together. By default, it follows from the models and the hardware.
+
+    Raises:
+        InputError: The space, the data or a method has a mistake. Nothing was trained.
+        Incomplete: Some trials could not run, or all diverged. Its `results` holds what did finish.
+
+    Example:
+        results = cate_sweep.run("space.yaml", overrides={"params.lr": 1e-3})
+        results.trials().groupby("task").accuracy.mean()
     """
-    with _Sweep(space, **options) as sweep:
+    with _Sweep(space, data, out, demo, overrides, address, pack) as sweep:
         return sweep.run()
 
 
-def dry_run(space: PathLike, **options: Any) -> str:
-    """Checks all that `run` would with these options, and says what it would train."""
-    with _Sweep(space, **options) as sweep:
+def dry_run(
+    space: PathLike,
+    *,
+    data: PathLike | None = None,
+    out: PathLike | None = None,
+    demo: bool = False,
+    overrides: Overrides = (),
+    address: str | None = None,
+    pack: int | None = None,
+) -> str:
+    """Makes every check that `run` makes, trains nothing, and returns a description of what would be trained.
+
+    It takes the same arguments as `run`, and raises `InputError` where that would.
+
+    Example:
+        print(cate_sweep.dry_run("space.yaml"))
+    """
+    with _Sweep(space, data, out, demo, overrides, address, pack) as sweep:
         return sweep.describe()
 
 
 class _Sweep(ExitStack):
+    """One call of `run` or `dry_run`. Leaving its `with` block disconnects from a cluster that it joined."""
+
     def __init__(
         self,
         path: PathLike,
@@ -69,37 +109,22 @@ class _Sweep(ExitStack):
         if (self._folder / "sweep.yaml").exists() and not file_of(self._folder, "plan").exists():
             raise InputError(f"{self._folder} has a sweep.yaml that this run would overwrite. Choose another --out.")
         if not self._folder.exists():
-            self._missing(plan, {})  # so that a model that cannot run leaves no folder
+            remaining_trials(plan, self._folder, set())  # so that a model that cannot run leaves no folder
         with Store(self._folder) as store:
-            scores = self._scores(plan, store.finished())
-            missing = self._missing(plan, scores)
+            remaining = remaining_trials(plan, self._folder, store.finished())
             store.write_plan(plan.stored())
             _write_space(plan, self._folder / "sweep.yaml")
             try:
-                failures = self._train(plan, store, scores) if missing else []
+                failures = self._train(plan, store, remaining) if remaining else []
             finally:
                 store.write_plan(stored := plan.stored())
                 store.merge(stored)
-            return report_completion(Results(self._folder), plan, len(missing), failures)
+            return report_completion(Results(self._folder), plan, len(remaining), failures)
 
     def describe(self) -> str:
         plan = self._plan()
-        missing = self._missing(plan, self._scores(plan, finished_trials(self._folder)))
-        shared = [stage_run for stage_run in plan.stage_runs.values() if not stage_run.is_last]
-        lines = [
-            f"{plan.space.name}: {len(plan.trials):,} trials and {len(shared):,} pre-trainings"
-            + " on simulated data" * plan.split_cache.simulated
-            + "; searches will add more" * plan.is_searching,
-            f"{len(missing):,} to train into {self._folder}, on {self._device} in {plan.space.compute_dtype}",
-        ]
-        for task in plan.space.tasks:
-            splits = [trial.split for trial in plan.trials.values() if trial.task is task]
-            train, test = (_span({split.sizes[part] for split in splits}) for part in (0, 2))
-            subjects = len({split.subject for split in splits})
-            lines += [
-                f"  {task.title}: {len(splits):,} trials, {subjects} subjects, {train} training and {test} test samples"
-            ]
-        return "\n".join(lines)
+        remaining = remaining_trials(plan, self._folder, finished_trials(self._folder))
+        return describe_plan(plan, len(remaining), self._folder, self._device)
 
     def _plan(self) -> Plan:
         if self._address:
@@ -111,26 +136,7 @@ class _Sweep(ExitStack):
             dtype = choose_dtype(self._space, self._device, bool(self._address), earlier)
             return Plan(self._space.model_copy(update={"compute_dtype": dtype}), dtype)
 
-    def _scores(self, plan: Plan, finished: set[str]) -> dict[str, float | None]:
-        """Of the finished trials. Searches are replayed as far as these take them."""
-        scores = validation_scores(self._folder, finished) if plan.is_searching else dict.fromkeys(finished)
-        plan.advance(scores)
-        if plan.space.keep_models:
-            stages = Stages(self._folder)
-            for trial in plan.trials.values():
-                if trial.last.id not in stages:
-                    scores.pop(trial.id, None)
-        return scores
-
-    def _missing(self, plan: Plan, scores: dict[str, float | None]) -> list[Trial]:
-        """The trials left to train, each rehearsed."""
-        missing = [trial for trial in plan.trials.values() if trial.id not in scores]
-        for trial in missing:
-            for stage_run in trial.last.chain:
-                plan.costs.of(stage_run)
-        return missing
-
-    def _train(self, plan: Plan, store: Store, scores: dict[str, float | None]) -> list[tuple[Trial, str]]:
+    def _train(self, plan: Plan, store: Store, trials: list[Trial]) -> list[tuple[Trial, str]]:
         with ExitStack() as stack:
             display = stack.enter_context(Display())
             stack.enter_context(diverted(self._folder / "ray.log"))
@@ -139,8 +145,8 @@ class _Sweep(ExitStack):
             from cate_sweep.execution.ray_tune.tuner import tune_packs
 
             room = capacity(self._cluster or machines.live(), self._device)
-            packer = Packer(plan, self._device, room, self._pack)
-            driver = Driver(plan, store, scores, packer, display)
+            packer = Packer(plan.workload, plan.costs, self._device, room, self._pack)
+            driver = Driver(plan, store, trials, packer, display)
             tune_packs(driver, packer.slots)
             return driver.failures
 
@@ -174,7 +180,3 @@ def _write_space(plan: Plan, path: Path) -> None:
     space = plan.space.model_copy(update={"params": plan.configs.shared_params()})
     with atomic(path) as draft:
         draft.write_text(yaml_text.dump(space.document()), encoding="utf-8")
-
-
-def _span(values: set[int]) -> str:
-    return f"{min(values):,}" + f" to {max(values):,}" * (len(values) > 1)

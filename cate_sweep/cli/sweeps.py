@@ -2,7 +2,7 @@
 
 import signal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,7 +26,7 @@ def run(
     pack: Annotated[int | None, typer.Option(metavar="N", help="Trials in one Ray Tune trial.")] = None,
 ) -> None:
     """Train the trials of a search space. Running it again trains only what is missing."""
-    options = {"data": data, "out": out, "demo": demo, "overrides": overrides or (), "address": address}
+    options: dict[str, Any] = {"data": data, "out": out, "demo": demo, "overrides": overrides or (), "address": address}
     if dry_run:
         print(cate_sweep.dry_run(space, **options, pack=pack))
         return

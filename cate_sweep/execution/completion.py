@@ -4,7 +4,7 @@ import logging
 
 from cate_sweep.errors import Incomplete
 from cate_sweep.files import atomic
-from cate_sweep.planning.configs import label
+from cate_sweep.planning.config import label
 from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.trials import Trial
 from cate_sweep.store import Results
@@ -17,7 +17,7 @@ def report_completion(results: Results, plan: Plan, trained: int, failures: list
     listing.unlink(missing_ok=True)
     status = results.table("trials", ["status"])["status"].to_pylist()
     diverged, planned = status.count("diverged"), len(plan.trials)
-    text = f"{len(status):,} of {planned:,} trials" + " on simulated data" * plan.split_cache.simulated
+    text = f"{len(status):,} of {planned:,} trials" + " on simulated data" * plan.simulated
     text += f" are in {results.folder}" + f"; {diverged:,} diverged" * bool(diverged)
     log.info("%s.%s", text, "" if trained else " Nothing was left to train.")
     if failures:

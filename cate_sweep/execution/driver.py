@@ -11,17 +11,15 @@ from cate_sweep.execution.progress import Display, Tally
 from cate_sweep.execution.queue import Queue
 from cate_sweep.execution.rows import Result, tables
 from cate_sweep.planning.plan import Plan
+from cate_sweep.planning.search_run import Scores
 from cate_sweep.planning.trials import StageRun, Trial
 from cate_sweep.store import Store
 from cate_sweep.store.stages import Checkpoints, Stages
 
 
 class Driver:
-    def __init__(
-        self, plan: Plan, store: Store, scores: dict[str, float | None], packer: Packer, display: Display
-    ) -> None:
-        """`scores` has every finished trial, and gains those that end here."""
-        self._plan, self._store, self._scores, self._costs, self._display = plan, store, scores, plan.costs, display
+    def __init__(self, plan: Plan, store: Store, trials: Iterable[Trial], packer: Packer, display: Display) -> None:
+        self._plan, self._store, self._costs, self._display = plan, store, plan.costs, display
         self._stages, self._checkpoints = Stages(store.folder), Checkpoints(store.folder)
         self._queue = Queue(self._stages, plan.costs, packer)
         self._trials: defaultdict[str, list[Trial]] = defaultdict(list)  # by their last training
@@ -29,7 +27,7 @@ class Driver:
         self._seconds_done = 0.0
         self._open, self._planned = 0, len(plan.trials)
         self.failures: list[tuple[Trial, str]] = []
-        self._add(plan.trials.values())
+        self._add(trials)
 
     @property
     def has_packs(self) -> bool:
@@ -77,23 +75,20 @@ class Driver:
             self._store.add(tables(results, self._plan.space.protocol))
         for stage_run in pack.stage_runs:
             self._checkpoints.discard(stage_run.id)
-        for result in results:
-            self._scores[result.trial.id] = result.last.columns.get("validation_accuracy") if result.ok else None
-        self._close(pack, pack.stage_runs, len(results))
+        self._close(pack, pack.stage_runs, {result.trial.id: result.validation_score for result in results})
 
     def fail(self, pack: Pack, error: str) -> None:
         print(f"A pack of {len(pack.stage_runs)} failed:\n{error.strip()}\n", file=sys.stderr)  # into Ray's log
         lost = self._queue.fail(pack)
         trials = [trial for stage_run in lost for trial in self._trials.pop(stage_run.id, [])]
         self.failures += [(trial, error) for trial in trials]
-        self._scores.update(dict.fromkeys(trial.id for trial in trials))
-        self._close(pack, lost, len(trials))
+        self._close(pack, lost, {trial.id: None for trial in trials})
 
-    def _close(self, pack: Pack, ended: list[StageRun], n_trials: int) -> None:
+    def _close(self, pack: Pack, ended: list[StageRun], scores: Scores) -> None:
         del self._shares[pack]
-        self._open -= n_trials
+        self._open -= len(scores)
         self._seconds_done += sum(map(self._costs.seconds, ended))
-        added = self._plan.advance(self._scores)
+        added = self._plan.advance(scores)
         if len(self._plan.trials) > 1.05 * self._planned:  # not each round, or a long search would take quadratic time
             self._store.write_plan(self._plan.stored())
             self._planned = len(self._plan.trials)
@@ -101,10 +96,9 @@ class Driver:
 
     def _add(self, trials: Iterable[Trial]) -> None:
         for trial in trials:
-            if trial.id not in self._scores:
-                self._open += 1
-                self._trials[trial.last.id].append(trial)
-                self._queue.add(trial.last)
+            self._open += 1
+            self._trials[trial.last.id].append(trial)
+            self._queue.add(trial.last)
         self._show()
 
     def _weights(self, id: str) -> dict:

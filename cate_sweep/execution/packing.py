@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from cate_sweep.engine.pack import Options
 from cate_sweep.execution.hardware import Capacity, Device
-from cate_sweep.planning.plan import Plan
+from cate_sweep.planning.costs import Costs
 from cate_sweep.planning.trials import StageRun
+from cate_sweep.planning.workload import Workload
 
 _PROCESS_BYTES = 2**29  # a worker with PyTorch loaded
 _CPU_PACK_BYTES, _CPU_STACK_BYTES = 2**29, 2**26
@@ -31,8 +32,8 @@ class Pack:
 
 
 class Packer:
-    def __init__(self, plan: Plan, device: Device, capacity: Capacity, size: int | None) -> None:
-        self._plan, self._costs, self._device, self._capacity, self._size = plan, plan.costs, device, capacity, size
+    def __init__(self, workload: Workload, costs: Costs, device: Device, capacity: Capacity, size: int | None) -> None:
+        self._workload, self._costs, self._device, self._capacity, self._size = workload, costs, device, capacity, size
         self.slots = capacity.devices * (_PACKS_PER_GPU if device == "cuda" else capacity.cores)
 
     def cut(self, stage_runs: Iterable[StageRun]) -> Iterator[Pack]:
@@ -73,23 +74,22 @@ class Packer:
     def _threads(self, stage_run: StageRun) -> int:
         """More than one only where the plan has too few such trainings for all cores, or memory holds too few."""
         cores, memory = self._capacity.cores, self._capacity.memory
-        spare = self.slots // max(self._plan.stage_counts[stage_run.stage.name], 1)
+        spare = self.slots // max(self._workload.runs_like(stage_run), 1)
         worthwhile = self._costs.seconds(stage_run) > _LONGEST  # a worker of another size takes seconds to start
         fit = memory // (_PROCESS_BYTES + _CPU_PACK_BYTES + self._bytes(stage_run))
         return min(cores, max(1, min(spare, _MOST_THREADS) * worthwhile, math.ceil(cores / max(fit, 1))))
 
     def _options(self, stage_run: StageRun) -> Options:
         """From the whole plan, never from the pack, so that packing and resuming change no rounding."""
-        plan, dtype = self._plan, stage_run.compute_dtype
+        workload, dtype = self._workload, stage_run.compute_dtype
         if self._device == "cuda":
-            return Options("cuda", dtype, stacked=self._largest(stage_run) > 1, compiled=bool(plan.space.compile))
-        compiled = plan.space.compile
+            return Options("cuda", dtype, stacked=self._largest(stage_run) > 1, compiled=bool(workload.compile))
+        compiled = workload.compile
         if compiled is None:
-            steps = plan.steps.get((stage_run.stage.network, stage_run.shape), 0)
-            compiled = self._costs.repays_compiling(stage_run, steps)
+            compiled = self._costs.repays_compiling(stage_run, workload.steps_like(stage_run))
         # A CPU gains from stacking only where Python, not arithmetic, takes the time.
         width = int(_CPU_STACK_BYTES / self._costs.step_bytes(stage_run))
-        stacked = not compiled and width >= _SHARING and plan.stage_counts[stage_run.stage.name] >= _SHARING
+        stacked = not compiled and width >= _SHARING and workload.runs_like(stage_run) >= _SHARING
         return Options("cpu", dtype, stacked, compiled, width if stacked else 1)
 
 

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from cate_sweep.engine.pack import Arrays, embedded_rows
 from cate_sweep.execution.job import Finished
-from cate_sweep.planning.trials import Trial, digest
+from cate_sweep.hashing import digest
+from cate_sweep.planning.trials import Trial
 from cate_sweep.store.format import SCHEMAS, Kind
 
 Columns = dict[str, Any]
@@ -27,6 +28,11 @@ class Result:
     def ok(self) -> bool:
         finite = all(np.isfinite(history["loss"]).all() for history in self.histories.values())
         return finite and self.last.probabilities is not None
+
+    @property
+    def validation_score(self) -> float | None:
+        """The score by which a search ranks the trial, or None if it diverged."""
+        return self.last.columns.get("validation_accuracy") if self.ok else None
 
 
 def tables(results: Sequence[Result], protocol: str) -> dict[Kind, pa.Table]:
@@ -60,12 +66,9 @@ def _trial(result: Result, protocol: str) -> Columns:
         **(result.last.columns if result.ok else {name: result.last.columns[name] for name in provenance}),
         **dict(zip(("n_train", "n_validation", "n_test"), split.sizes, strict=True)),
         "trial_id": trial.id,
-        "task": trial.task.title,
+        **trial.coordinates,
         "source": trial.task.source,
         "target": trial.task.target,
-        "subject": split.subject,
-        "session": split.session,
-        "seed": trial.last.seed,
         "protocol": protocol,
         "status": "ok" if result.ok else "diverged",
         "simulated": any(corpus.simulated for corpus in corpora),

@@ -19,7 +19,20 @@ log = logging.getLogger(__name__)
 def predict(
     model: str | Path, recording: str | Path, *, method: str | None = None, events: Sequence[str] | None = None
 ) -> pd.DataFrame:
-    """One row for each sample. `events` are the annotations that start a clip; by default those of training."""
+    """Labels new EEG with an exported model, reading it in the way that the training data was read.
+
+    Args:
+        model: A file that `export` wrote.
+        recording: A recording, or a feature table.
+        method: For a model of your own method, its file and class, as "my_method.py:MyMethod".
+        events: The annotations that start a clip. By default, those of the training data.
+
+    Returns:
+        One row for each sample: `subject`, `session`, `clip`, `window`, `predicted`, and `p_<class>` for each class.
+
+    Example:
+        cate_sweep.predict("stress.safetensors", "new.edf").predicted.value_counts()
+    """
     decoder = Decoder.read(Path(model))
     card, network = decoder.card, decoder.model(method)
     clip = card.clip or ((0, card.window_seconds) if events and card.window_seconds else None)

@@ -1,1 +1,1 @@
-"""Turns a search space into trials, and into the stage runs that those trials share."""
+"""Turns a search space into trials: configs, splits, stage runs and their ids. Nothing here trains."""

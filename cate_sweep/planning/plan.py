@@ -1,211 +1,120 @@
-"""Every trial that a search space asks for. A search adds its trials round by round."""
+"""Every trial that a search space asks for."""
 
 import logging
 import math
-from collections import Counter, defaultdict
-from collections.abc import Generator, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
-from typing import Any
-
-import pyarrow as pa
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.errors import InputError
-from cate_sweep.methods.method import Context
-from cate_sweep.planning.configs import Config, Configs, label, most_configs
-from cate_sweep.planning.costs import Costs
-from cate_sweep.planning.search import Candidate, explore
-from cate_sweep.planning.splits import SplitCache
-from cate_sweep.planning.trials import StageChain, StageRun, Trial, context_of
-from cate_sweep.protocols.split import Split
-from cate_sweep.space import Space, Task
+from cate_sweep.planning.builder import TrialBuilder
+from cate_sweep.planning.config import find_protocol
+from cate_sweep.planning.configs import Configs, most_configs
+from cate_sweep.planning.membership import Membership
+from cate_sweep.planning.search_run import Scores, SearchRun
+from cate_sweep.planning.trials import Trial
+from cate_sweep.planning.workload import Workload
+from cate_sweep.space import Space
 from cate_sweep.space.studies import Search
-from cate_sweep.store.manifest import MEMBERS, Manifest, StoredPlan, StudyManifest, TaskManifest
+from cate_sweep.store.manifest import StoredPlan
 
 log = logging.getLogger(__name__)
 
 MAX_TRIALS = 500_000
-_EMBEDDED_CONFIGS = 24  # of each task, for its first subject, session and seed
-
-Scores = Mapping[str, float | None]  # trial -> validation accuracy; None if it diverged or could not run
-
-
-@dataclass
-class _Scope:
-    """One running search: of a task, or of one tested subject where others' validation data holds that subject."""
-
-    study: str
-    search: Search
-    task: Task
-    subject: str | None
-    rounds: Generator[list[Candidate], list[float], Candidate]
-    awaited: list[list[Trial]] = field(default_factory=list)  # by candidate
 
 
 class Plan:
+    """The trials of a search space. Those of grids are known at once; a search adds its own as scores come in.
+
+    Creating a plan reads the data and checks the space, and raises `InputError` for any mistake.
+
+    Attributes:
+        space: The search space, with the protocol's default sessions filled in.
+        trials: The trials so far, by id.
+        stage_runs: The stage runs of those trials, by id. Trials share a stage run wherever they can.
+        embedded: The ids of the trials that store embeddings.
+        costs: Estimates of each stage run's time and memory.
+        workload: The summary of the work that the packer needs.
+
+    Example:
+        plan = Plan(load_space("space.yaml"), "float32")
+        waiting = list(plan.trials.values())
+        while waiting:
+            waiting = plan.advance({trial.id: train_and_validate(trial) for trial in waiting})
+    """
+
     def __init__(self, space: Space, compute_dtype: ComputeDtype) -> None:
-        self.space, self._dtype = space, compute_dtype
-        self.configs, self.split_cache, self.costs = Configs(space), SplitCache(space), Costs()
-        self.trials: dict[str, Trial] = {}
-        self.stage_runs: dict[str, StageRun] = {}
-        self.embedded: set[str] = set()  # the trials that keep embeddings
-        self._members: dict[tuple[str, str, str], Trial] = {}  # by study, config and trial
-        self._chosen: set[tuple[str, str, str]] = set()
-        self._labels: dict[str, dict[str, dict[str, Any]]] = {study: {} for study in self.configs.studies}
-        self._recipes: dict[tuple[str, Context], StageChain] = {}
-        self._embedded_in: Counter[str] = Counter()
-        self._scopes: list[_Scope] = []
+        self.space = space = space.with_default_sessions(find_protocol(space.protocol).default_sessions)
+        self.configs = Configs(space)
+        self._builder = builder = TrialBuilder(space, compute_dtype)
+        self.trials, self.stage_runs, self.embedded = builder.trials, builder.stage_runs, builder.embedded
+        self.costs = builder.costs
+        self._members = Membership(space, self.configs)
+        self._scores: dict[str, float | None] = {}
+        self._searches: list[SearchRun] = []
 
         self._check_size()
-        self._check_published()
+        self._log_unused_published()
         rounds = 1
         for name, study in self.configs.studies.items():
             if isinstance(study, Search):
-                self._start(name, study)
+                self._searches += self._start_searches(name)
                 rounds = max(rounds, math.ceil(study.budget / study.per_round))
-                continue
-            for swept, config in self.configs.grid(name, study):
-                for task in space.tasks:
-                    self._enlist(name, swept, self._trials(task, config))
-
-        # How trainings run is decided from these, which a resume does not change.
-        self.steps: defaultdict[Hashable, int] = defaultdict(int)
-        self.stage_counts = Counter(stage_run.stage.name for stage_run in self.stage_runs.values())
-        for stage_run in self.stage_runs.values():
-            self.steps[stage_run.stage.network, stage_run.shape] += stage_run.steps * rounds
-
-    def advance(self, scores: Scores) -> list[Trial]:
-        """Tells each search whose round is over its scores. Returns the trials that are new."""
-        before = len(self.trials)
-        for scope in list(self._scopes):
-            while all(trial.id in scores for trials in scope.awaited for trial in trials):
-                means = [fmean([scores[trial.id] or 0 for trial in trials] or [-1]) for trials in scope.awaited]
-                try:
-                    candidates = scope.rounds.send(means)
-                except StopIteration as end:
-                    swept, config = self._candidate(scope, end.value)
-                    trials = self._trials(scope.task, config, scope.subject)
-                    self._chosen.update((scope.study, label(swept), trial.id) for trial in trials)
-                    self._scopes.remove(scope)
-                    break
-                self._await(scope, candidates)
-        return list(self.trials.values())[before:] if len(self.trials) > before else []
+            else:
+                for swept, config in self.configs.grid(name, study):
+                    for task in space.tasks:
+                        self._members.add(name, swept, builder.add(task, config))
+        self.workload = Workload.of(self.stage_runs.values(), rounds, space.compile)
 
     @property
     def is_searching(self) -> bool:
-        return bool(self._scopes)
+        """Whether a search may still add trials."""
+        return bool(self._searches)
+
+    @property
+    def simulated(self) -> bool:
+        """Whether any of the data is simulated."""
+        return self._builder.split_cache.simulated
+
+    def advance(self, scores: Scores) -> list[Trial]:
+        """Takes the validation scores of trials that have ended, and returns the new trials that searches now need.
+
+        The plan keeps the scores of earlier calls, and never returns a trial whose score it has.
+        """
+        self._scores.update(scores)
+        n_before = len(self.trials)
+        for search in self._searches:
+            search.advance(self._scores)
+        self._searches = [search for search in self._searches if not search.is_over]
+        newest_first = list(islice(reversed(self.trials.values()), len(self.trials) - n_before))
+        return [trial for trial in reversed(newest_first) if trial.id not in self._scores]
 
     def stored(self) -> StoredPlan:
-        base = self.configs.base and self.configs.base.key
-        trials = self._members.values()
-        columns: list[Iterable[object]] = [
-            *zip(*self._members, strict=True),
-            (trial.task.title for trial in trials),
-            (trial.split.subject for trial in trials),
-            (trial.split.session for trial in trials),
-            (trial.last.seed for trial in trials),
-            (trial.config.key == base for trial in trials),
-            (member in self._chosen for member in self._members),
-        ]
-        return StoredPlan(self._manifest(), pa.table([list(column) for column in columns], schema=MEMBERS))
+        """Returns the plan as the store keeps it."""
+        return self._members.stored(self.simulated)
 
-    def _manifest(self) -> Manifest:
-        classes = {trial.task.title: trial.split.classes for trial in self.trials.values()}
-        tasks = [
-            TaskManifest(name=task.title, source=task.source, target=task.target, classes=list(classes[task.title]))
-            for task in self.space.tasks
-        ]
-        studies = [
-            StudyManifest(name=name, sampler=getattr(study, "search", "grid"), configs=self._labels[name])
-            for name, study in self.configs.studies.items()
-        ]
-        published = [figures for figures in self.space.published if figures.study in self._labels]
-        about = {"name": self.space.name, "protocol": self.space.protocol, "simulated": self.split_cache.simulated}
-        return Manifest.model_validate(about | {"tasks": tasks, "studies": studies, "published": published})
-
-    def _check_published(self) -> None:
-        """No error, since --set may have taken the study or task away."""
-        published, titles = self.space.published, {task.title for task in self.space.tasks}
-        unknown = {figures.study for figures in published} - self._labels.keys()
-        unknown |= {task for figures in published for row in figures.scores.values() for task in row} - titles
-        if unknown and not self.split_cache.simulated:
-            log.info("Published figures are left out for what this sweep lacks: %s.", ", ".join(sorted(unknown)))
+    def _start_searches(self, study: str) -> Iterator[SearchRun]:
+        config = self.configs.example(study)
+        for task in self.space.tasks:
+            subjects: Iterable[str | None] = [None]
+            if config.protocol.pools_subjects:
+                subjects = dict.fromkeys(split.subject for split in self._builder.split_cache.splits(task, config))
+            for subject in subjects:
+                yield SearchRun(study, task, subject, self.configs, self._builder, self._members)
 
     def _check_size(self) -> None:
         size = 0
         for name, study in self.configs.studies.items():
-            if isinstance(study, Search):
-                self.configs.check_ranges(name, study)
-            config = self._sample_config(name)
-            splits = sum(len(self.split_cache.splits(task, config)) for task in self.space.tasks)
-            size += most_configs(study) * splits * len(self.space.seeds)
+            config = self.configs.example(name)
+            n_splits = sum(len(self._builder.split_cache.splits(task, config)) for task in self.space.tasks)
+            size += most_configs(study) * n_splits * len(self.space.seeds)
         if size > MAX_TRIALS:
             raise InputError(f"this plan has {size:,} trials, and the limit is {MAX_TRIALS:,}. Split it, or search.")
 
-    def _sample_config(self, name: str) -> Config:
-        study = self.configs.studies[name]
-        if isinstance(study, Search):
-            return self.configs.resolve({"method": self.configs.methods_of(study)[0]}, "params")
-        return next(self.configs.grid(name, study))[1]
-
-    def _start(self, name: str, search: Search) -> None:
-        config = self._sample_config(name)
-        for task in self.space.tasks:
-            subjects: Iterable[str | None] = [None]
-            if config.protocol.pools_subjects:
-                subjects = dict.fromkeys(split.subject for split in self.split_cache.splits(task, config))
-            for subject in subjects:
-                self._scopes.append(scope := _Scope(name, search, task, subject, explore(search)))
-                self._await(scope, next(scope.rounds))
-                if not any(scope.awaited):
-                    raise InputError(f"studies.{name}: none of the first configs can be trained. Narrow its ranges.")
-
-    def _await(self, scope: _Scope, candidates: Sequence[Candidate]) -> None:
-        """Ranges can hold values that do not go together. Such a candidate has no trials, and loses."""
-        scope.awaited = []
-        for candidate in candidates:
-            try:
-                swept, config = self._candidate(scope, candidate)
-                self._probe(scope.task, config)
-            except InputError as error:
-                log.warning("Left out %s: %s", label(candidate.values), error)
-                scope.awaited.append([])
-            else:
-                scope.awaited.append(self._enlist(scope.study, swept, self._trials(scope.task, config, scope.subject)))
-
-    def _probe(self, task: Task, config: Config) -> None:
-        split = self.split_cache.splits(task, config)[0]
-        for stage_run in StageChain(config, context_of(split)).trial(task, split, 0, self._dtype, {}).last.chain:
-            self.costs.of(stage_run)
-
-    def _candidate(self, scope: _Scope, candidate: Candidate) -> tuple[dict[str, Any], Config]:
-        values = candidate.values
-        config = self.configs.resolve(values, f"studies.{scope.study}")
-        if scope.search.halving:
-            values = values | {"epochs": math.ceil(round(config.values["epochs"] * candidate.share, 9))}
-            config = self.configs.resolve(values, f"studies.{scope.study}")
-        return config.swept(values), config
-
-    def _enlist(self, study: str, swept: dict[str, Any], trials: list[Trial]) -> list[Trial]:
-        self._labels[study][name := label(swept)] = swept
-        self._members.update({(study, name, trial.id): trial for trial in trials})
-        return trials
-
-    def _trials(self, task: Task, config: Config, subject: str | None = None) -> list[Trial]:
-        splits = [split for split in self.split_cache.splits(task, config) if subject in (None, split.subject)]
-        trials = [self._trial(task, config, split, seed) for split in splits for seed in self.space.seeds]
-        if trials[0].id not in self.embedded and self._embedded_in[task.title] < _EMBEDDED_CONFIGS:
-            self._embedded_in[task.title] += 1
-            self.embedded.add(trials[0].id)
-        return trials
-
-    def _trial(self, task: Task, config: Config, split: Split, seed: int) -> Trial:
-        key = config.key, context_of(split)
-        if key not in self._recipes:
-            self._recipes[key] = StageChain(config, key[1])
-        trial = self._recipes[key].trial(task, split, seed, self._dtype, self.stage_runs)
-        trial = self.trials.setdefault(trial.id, trial)
-        if trial.task is not task:
-            raise InputError(f"tasks '{trial.task.title}' and '{task.title}' are the same. Remove one.")
-        return trial
+    def _log_unused_published(self) -> None:
+        """Names the studies and tasks that have published scores but are not in the sweep, as after `--set`."""
+        published, titles = self.space.published, {task.title for task in self.space.tasks}
+        unknown = {table.study for table in published} - self.configs.studies.keys()
+        unknown |= {task for table in published for row in table.scores.values() for task in row} - titles
+        if unknown and not self.simulated:
+            log.info("Published figures are left out for what this sweep lacks: %s.", ", ".join(sorted(unknown)))

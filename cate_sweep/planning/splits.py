@@ -1,4 +1,4 @@
-"""A sweep's corpora and splits, each made once."""
+"""Loads a sweep's datasets and splits them, each only once."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,7 +7,7 @@ from pathlib import Path
 from cate_sweep import data
 from cate_sweep.data.corpus import Corpus, Signal
 from cate_sweep.errors import InputError, suggest
-from cate_sweep.planning.configs import Config
+from cate_sweep.planning.config import Config
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.protocols.protocol import Request
 from cate_sweep.protocols.split import Split
@@ -15,6 +15,8 @@ from cate_sweep.space import Space, Task
 
 
 class SplitCache:
+    """The splits of each task under each config. Configs that differ only in their method's values share them."""
+
     def __init__(self, space: Space) -> None:
         self._space = space
         self._corpora: dict[tuple, Corpus] = {}
@@ -30,9 +32,11 @@ class SplitCache:
 
     @property
     def simulated(self) -> bool:
+        """Whether any dataset that was loaded so far is simulated."""
         return any(corpus.simulated for corpus in self._corpora.values())
 
     def splits(self, task: Task, config: Config) -> list[Split]:
+        """Returns the splits that the config's protocol makes of a task's data."""
         key = task.title, config.protocol, config.method.signal
         if key not in self._splits:
             load = partial(self._corpus, config.method.signal)

@@ -19,6 +19,7 @@ TEST_SHARE = 1 / 3
 
 class CrossCorpus(Protocol):
     task_keys = ("source",)
+    default_sessions = (1,)
 
     split: Literal["last", "first"] = "last"
     pretrain_windows: int | None = Field(None, ge=2)

@@ -31,6 +31,7 @@ class Protocol(Schema):
     """Fields are the protocol's parameters, which can be swept like a method's."""
 
     task_keys: ClassVar[tuple[str, ...]] = ()  # that its tasks may have, beside name, target and classes
+    default_sessions: ClassVar[tuple[int, ...] | None] = None  # where a space names none; None is all
     pools_subjects: ClassVar[bool] = False  # one trial's test subject is in another's training data
 
     scaling: Scaling = "zscore"

@@ -33,7 +33,7 @@ def load_space(path: str | Path, demo: bool = False, overrides: Overrides = ()) 
             raise InputError(
                 f"{path}: unknown key '{key}'. {suggest(key, Space.model_fields)} A parameter is params.{key}."
             )
-        document = _assign(document, key.split("."), value, key)
+        document = _assign(document, _path_of(key), value, key)
     return Space.parse(document, path).anchored(path.resolve().parent)
 
 
@@ -48,6 +48,16 @@ def _assignment(text: str) -> tuple[str, Any]:
     if not (key and equals):
         raise InputError(f"--set {text}: expected KEY=VALUE, such as params.lr=1e-3.")
     return key.strip(), yaml_text.parse(value, f"--set {key}")
+
+
+def _path_of(key: str) -> list[str]:
+    """Splits a key of `--set` at its dots, but keeps a parameter such as "protocol.validation" whole."""
+    path = key.split(".")
+    if len(path) > 2 and path[0] in ("params", "studies"):
+        for place in range(1 if path[0] == "params" else 2, len(path) - 1):
+            if path[place] in ("protocol", "preprocessing"):
+                return [*path[:place], f"{path[place]}.{path[place + 1]}", *path[place + 2 :]]
+    return path
 
 
 def _assign(node: Any, keys: list[str], value: Any, path: str) -> Any:

@@ -1,6 +1,7 @@
 """The keys of a search space."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -41,7 +42,7 @@ class Task(Schema):
 
 class Space(Schema):
     name: str
-    protocol: Literal["cross-corpus", "leave-one-subject-out", "cross-session"] = "cross-corpus"
+    protocol: str = "cross-corpus"  # looked up in the registry when the space is planned
     method: Names = Field(["cate"])
     datasets: dict[str, Dataset] = Field({})
     tasks: list[Task] = Field(min_length=1)
@@ -64,8 +65,6 @@ class Space(Schema):
         if not isinstance(values, dict):
             return values
         values = {key: value for key, value in values.items() if value is not None}
-        if values.get("protocol", "cross-corpus") == "cross-corpus":
-            values.setdefault("sessions", [1])
         if isinstance(params := values.get("params"), dict) and "method" in params:
             values |= {"method": params["method"], "params": {key: params[key] for key in params if key != "method"}}
         if isinstance(studies := values.get("studies"), dict):  # null drops one
@@ -103,6 +102,22 @@ class Space(Schema):
     def dataset_names(self) -> list[str]:
         return list(dict.fromkeys(name for task in self.tasks for name in (task.source, task.target) if name))
 
+    def method_named(self, short_name: str) -> str:
+        """Returns the full name, with its folder, of the method that the results call `short_name`."""
+        names = list(self.method)
+        for study in self.studies.values():
+            if not isinstance(study, Search):
+                names += study.get("method", [])
+            elif "method" in study.ranges:
+                names += study.ranges["method"].corners
+        return next((name for name in names if Path(name).name == short_name), short_name)
+
+    def with_default_sessions(self, sessions: Sequence[int] | None) -> Self:
+        """Returns the space with these sessions, unless it names its own. None means all."""
+        if "sessions" in self.model_fields_set:
+            return self
+        return self.model_copy(update={"sessions": sessions and list(sessions)})
+
     def anchored(self, folder: Path) -> Self:
         """With every path made absolute, from the folder of the file that gave it."""
 
@@ -136,4 +151,7 @@ class Space(Schema):
         """As plain values that load as the same space."""
         document = self.model_dump(mode="json", exclude_none=True)
         document["method"] = self.method if len(self.method) > 1 else self.method[0]
-        return document | {"subjects": self.subjects or "all", "sessions": self.sessions or "all"}
+        document["subjects"] = self.subjects or "all"
+        if "sessions" in self.model_fields_set:
+            document["sessions"] = self.sessions or "all"
+        return document

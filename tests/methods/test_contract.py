@@ -12,8 +12,8 @@ from cate_sweep.engine.pack import Options
 from cate_sweep.errors import InputError
 from cate_sweep.execution.job import Job, work
 from cate_sweep.methods import BUILT_IN, find_method
-from cate_sweep.planning.configs import Config
-from cate_sweep.planning.trials import StageChain, context_of
+from cate_sweep.planning.chain import StageChain, context_of
+from cate_sweep.planning.config import Config
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.protocols.protocol import Request
 from cate_sweep.space import Task

@@ -14,7 +14,7 @@ from cate_sweep.engine.training import Trainer
 from cate_sweep.errors import InputError
 from cate_sweep.methods.method import Context
 from cate_sweep.methods.nsdanet import Nsdanet
-from cate_sweep.planning.configs import label
+from cate_sweep.planning.config import label
 from cate_sweep.planning.plan import Plan
 from cate_sweep.space import Space, load_space
 from tests.support import train

@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from cate_sweep.data.seed.facts import SEED
-from cate_sweep.planning.configs import Configs, label
+from cate_sweep.planning.config import label
+from cate_sweep.planning.configs import Configs
 from cate_sweep.space import load_space
 from tests.support import COLUMNS, cli, plan_of, train
 

@@ -89,6 +89,25 @@ def test_a_parameter_applies_to_the_methods_that_have_it(tmp_path):
     assert {trial.config.method.epochs for trial in plan.trials.values()} == {3}
 
 
+def test_a_method_keeps_a_name_that_the_protocol_has_too(tmp_path):
+    studies = {"s": {"scaling": [1.0, 2.0], "protocol.scaling": ["zscore", "minmax"]}}
+    path = toy_space(tmp_path, method="mine.py:MyMethod", params={}, studies=studies)
+    (tmp_path / "mine.py").write_text((SPACES / "my_method.py").read_text() + "\n    scaling: float = 1.0\n")
+    configs = [trial.config for trial in plan_of(path, "params.protocol.validation=0.25").trials.values()]
+    assert {(each.method.scaling, each.protocol.scaling, each.protocol.validation) for each in configs} == {
+        (factor, scaling, 0.25) for factor in (1, 2) for scaling in ("zscore", "minmax")
+    }
+    assert all(each.values["protocol.scaling"] == each.protocol.scaling for each in configs)
+
+
+@pytest.mark.parametrize(("change", "sessions"), [("name=x", {1}), ("sessions=all", {1, 2}), ("sessions=[2]", {2})])
+def test_cross_corpus_takes_the_first_session_unless_told_otherwise(tmp_path, change, sessions):
+    path = toy_space(tmp_path, toy_table(sessions=2))
+    toy_table(sessions=2, seed=1).to_csv(tmp_path / "origin.csv", index=False)
+    splits = [trial.split for trial in plan_of(path, change).trials.values()]
+    assert {session for split in splits for session in split.view.corpus.session[split.test]} == sessions
+
+
 def test_packs_mix_rates_and_subjects_but_not_sizes_or_seeds(tmp_path):
     table = toy_table(subjects=4).drop(index=0)  # s1 has a window less
     studies = {"s": {"lr": [0.1, 0.2], "dropout": [0, 0.5], "d_hidden": [4, 8]}}
@@ -96,7 +115,7 @@ def test_packs_mix_rates_and_subjects_but_not_sizes_or_seeds(tmp_path):
     last = [trial.last for trial in plan.trials.values()]
 
     def sizes(pack):
-        packer = Packer(plan, "cpu", Capacity(1, 1, 2**34), pack)
+        packer = Packer(plan.workload, plan.costs, "cpu", Capacity(1, 1, 2**34), pack)
         return sorted(len(each.stage_runs) for each in packer.cut(last))
 
     assert sizes(None) == [4] * 4 + [12] * 4

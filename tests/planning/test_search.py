@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cate_sweep.planning.search import explore
+from cate_sweep.planning.search import Searcher
 from cate_sweep.space.studies import Search
 from tests.support import TINY, plan_of, toy_space, toy_table, train
 
@@ -16,13 +16,11 @@ def quality(values):
 
 
 def play(search):
-    rounds, asked = explore(search), []
-    try:
-        asked.append(next(rounds))
-        while True:
-            asked.append(rounds.send([quality(candidate.values) for candidate in asked[-1]]))
-    except StopIteration as end:
-        return asked, end.value
+    searcher, asked = Searcher(search), []
+    while searcher.candidates:
+        asked.append(searcher.candidates)
+        searcher.tell([quality(candidate.values) for candidate in asked[-1]])
+    return asked, searcher.best
 
 
 def test_tpe_beats_random_search_at_equal_budget():

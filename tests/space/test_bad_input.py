@@ -39,6 +39,7 @@ SEARCH = "studies.s={search: tpe, budget: 4, ranges: {%s}}"
         ("tasks.0.test_sessions=[1]", "takes no 'test_sessions'"),
         ("tasks=[{source: origin, target: toy}, {source: origin, target: toy, name: again}]", "are the same"),
         ("protocol=leave-one-subject-out", "takes no 'source'"),
+        ("protocol=cross-corpora", "unknown protocol 'cross-corpora'. Did you mean 'cross-corpus'"),
         ("lr=1e-3", "A parameter is params.lr"),
         ("studies.s.seed=[0, 1]", "'seeds' is a key of the file itself"),
         ("params.lr=[0.1, 0.2]", "list them in a study"),

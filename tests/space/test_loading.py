@@ -20,7 +20,7 @@ def load(tmp_path, text=TEXT, encoding="utf-8", **options):
 def test_values_are_read_as_they_are_meant(tmp_path):
     space = load(tmp_path)
     assert (space.params["lr"], space.tasks[0].classes, space.subjects) == (0.001, ["no", "yes"], ["01", "010", "7"])
-    assert (space.protocol, space.method, space.sessions, space.seeds) == ("cross-corpus", ["cate"], [1], [0])
+    assert (space.protocol, space.method, space.seeds) == ("cross-corpus", ["cate"], [0])
 
 
 def test_the_demo_block_shrinks_and_set_wins_over_it(tmp_path):

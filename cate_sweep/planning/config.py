@@ -1,0 +1,115 @@
+"""A config: one value for each parameter of a method and of a protocol."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from pydantic.fields import FieldInfo
+
+from cate_sweep.errors import InputError, suggest
+from cate_sweep.methods import find_method, short_name
+from cate_sweep.methods.method import Method
+from cate_sweep.protocols import PROTOCOLS, Protocol
+from cate_sweep.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Config:
+    """Validated values for all parameters, in one object for each part of the pipeline.
+
+    To add a part, add its field here and its class in `_schema_of_classes`.
+    """
+
+    method_name: str  # a built-in's name, or "/path/to/file.py:Class"
+    method: Method
+    protocol: Protocol
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """The value of every parameter, under the name that users write."""
+        schema = self._schema
+        dumps = {part: getattr(self, part).model_dump(mode="json") for part in schema.parts}
+        values = {name: dumps[parameter.part][parameter.key] for name, parameter in schema.parameters.items()}
+        return {"method": short_name(self.method_name), **values}
+
+    @cached_property
+    def key(self) -> str:
+        """Text that is equal for equal configs within one plan."""
+        return json.dumps(self.values, sort_keys=True)
+
+    def swept(self, names: Iterable[str]) -> dict[str, Any]:
+        """Returns the values of the named parameters, leaving out those that this config's method lacks."""
+        columns = {name: self._schema.aliases.get(name, name) for name in names}
+        return {name: self.values[column] for name, column in columns.items() if column in self.values}
+
+    @property
+    def _schema(self) -> "ConfigSchema":
+        return _schema_of_classes(type(self.method), type(self.protocol))
+
+
+class Parameter(NamedTuple):
+    """Where a parameter of a search space belongs."""
+
+    part: str  # the field of `Config` that holds it, such as "protocol"
+    key: str  # its name within that part
+    field: FieldInfo
+
+
+class ConfigSchema:
+    """The parameters that one method and one protocol accept together.
+
+    Where two parts have a parameter of the same name, that name is the later part's, and so the method's wins.
+    Any parameter can also be named with its part, as in "protocol.validation".
+    """
+
+    def __init__(self, **parts: type[Schema]) -> None:
+        self.parts = parts
+        owners = {key: part for part, schema in parts.items() for key in schema.model_fields}
+        self.parameters: dict[str, Parameter] = {}
+        self.aliases: dict[str, str] = {}  # from each accepted spelling to its key in `parameters`
+        for part, schema in parts.items():
+            for key, field in schema.model_fields.items():
+                name = key if owners[key] == part else f"{part}.{key}"
+                self.parameters[name] = Parameter(part, key, field)
+                self.aliases[name] = self.aliases[f"{part}.{key}"] = name
+
+    def find(self, name: str) -> Parameter | None:
+        """Returns the parameter that a name means, or None if no part has it."""
+        return self.parameters[self.aliases[name]] if name in self.aliases else None
+
+    def parse(self, method_name: str, values: Mapping[str, Any], where: str) -> Config:
+        """Validates values, ignoring those that no part has. `where` starts the message of any `InputError`."""
+        given: dict[str, dict[str, Any]] = {part: {} for part in self.parts}
+        for name, value in values.items():
+            if parameter := self.find(name):
+                given[parameter.part][parameter.key] = value
+        parsed: dict[str, Any] = {part: schema.parse(given[part], where) for part, schema in self.parts.items()}
+        return Config(method_name, **parsed)
+
+
+def schema_of(method_name: str, protocol_name: str) -> ConfigSchema:
+    """Looks up a method and a protocol by name, and returns the parameters that they accept."""
+    return _schema_of_classes(find_method(method_name), find_protocol(protocol_name))
+
+
+@cache
+def _schema_of_classes(method: type[Method], protocol: type[Protocol]) -> ConfigSchema:
+    return ConfigSchema(protocol=protocol, method=method)
+
+
+def find_protocol(name: str) -> type[Protocol]:
+    """Returns the registered protocol of that name, or raises `InputError` with the nearest one."""
+    if name not in PROTOCOLS:
+        raise InputError(f"protocol: unknown protocol '{name}'. {suggest(name, PROTOCOLS)}")
+    return PROTOCOLS[name]
+
+
+def label(swept: Mapping[str, Any]) -> str:
+    """Returns a config's name in tables, such as "lr=0.001, d_model=64", or "base" if nothing is swept."""
+
+    def text(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+
+    return ", ".join(f"{name}={text(value)}" for name, value in swept.items()) or "base"

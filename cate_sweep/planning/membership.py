@@ -1,0 +1,70 @@
+"""Records which trials belong to which study, in the form that the store keeps as `plan.parquet`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from cate_sweep.planning.config import label
+from cate_sweep.planning.configs import Configs
+from cate_sweep.planning.trials import Trial
+from cate_sweep.space import Space
+from cate_sweep.store.manifest import MEMBERS, Manifest, StoredPlan, StudyManifest, TaskManifest
+
+_Key = tuple[str, str, str]  # a study's name, a config's label and a trial's id
+
+
+class Membership:
+    """The trials of each config of each study. A trial that two studies share is a member of both."""
+
+    def __init__(self, space: Space, configs: Configs) -> None:
+        self._space, self._configs = space, configs
+        self._swept: dict[str, dict[str, dict[str, Any]]] = {study: {} for study in configs.studies}  # then by label
+        self._members: dict[_Key, Trial] = {}
+        self._chosen: set[_Key] = set()
+
+    def add(self, study: str, swept: dict[str, Any], trials: Iterable[Trial]) -> None:
+        """Enters trials under a study, as those of the config with these swept values."""
+        name = label(swept)
+        self._swept[study][name] = swept
+        self._members.update({(study, name, trial.id): trial for trial in trials})
+
+    def choose(self, study: str, swept: dict[str, Any], trials: Iterable[Trial]) -> None:
+        """Marks trials as those of the config that a finished search picked."""
+        self._chosen.update((study, label(swept), trial.id) for trial in trials)
+
+    def stored(self, simulated: bool) -> StoredPlan:
+        """Returns all that a summary needs to know beside the results."""
+        base_key = self._configs.base and self._configs.base.key
+        rows = [
+            {
+                "study": study,
+                "config": config,
+                "trial_id": trial_id,
+                **trial.coordinates,
+                "base": trial.config.key == base_key,
+                "chosen": (study, config, trial_id) in self._chosen,
+            }
+            for (study, config, trial_id), trial in self._members.items()
+        ]
+        return StoredPlan(self._manifest(simulated), pa.Table.from_pylist(rows, MEMBERS))
+
+    def _manifest(self, simulated: bool) -> Manifest:
+        space = self._space
+        classes = {trial.task.title: trial.split.classes for trial in self._members.values()}
+        tasks = [
+            TaskManifest(name=task.title, source=task.source, target=task.target, classes=list(classes[task.title]))
+            for task in space.tasks
+        ]
+        studies = [
+            StudyManifest(name=name, sampler=getattr(study, "search", "grid"), configs=self._swept[name])
+            for name, study in self._configs.studies.items()
+        ]
+        return Manifest(
+            name=space.name,
+            protocol=space.protocol,
+            simulated=simulated,
+            tasks=tasks,
+            studies=studies,
+            published=[table for table in space.published if table.study in self._swept],
+        )

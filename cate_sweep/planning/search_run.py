@@ -1,0 +1,84 @@
+"""Runs one search within a plan: its candidates become trials, and their scores go back to the searcher."""
+
+import logging
+import math
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any
+
+from cate_sweep.errors import InputError
+from cate_sweep.planning.builder import TrialBuilder
+from cate_sweep.planning.config import Config, label
+from cate_sweep.planning.configs import Configs
+from cate_sweep.planning.membership import Membership
+from cate_sweep.planning.search import Candidate, Searcher
+from cate_sweep.planning.trials import Trial
+from cate_sweep.space import Task
+from cate_sweep.space.studies import Search
+
+log = logging.getLogger(__name__)
+
+Scores = Mapping[str, float | None]  # validation scores by trial id; None for a trial that diverged or failed
+
+_DIVERGED_SCORE, _INVALID_SCORE = 0, -1
+
+
+class SearchRun:
+    """One study's search on one task.
+
+    Where one trial's validation data holds another's test data, each tested subject gets a search of its own,
+    and `subject` names it. Otherwise `subject` is None, and scores are averaged over all subjects.
+    """
+
+    def __init__(
+        self, study: str, task: Task, subject: str | None, configs: Configs, builder: TrialBuilder, members: Membership
+    ) -> None:
+        search = configs.studies[study]
+        assert isinstance(search, Search)
+        self._study, self._search, self._task, self._subject = study, search, task, subject
+        self._configs, self._builder, self._members = configs, builder, members
+        self._searcher = Searcher(search)
+        self._awaited = [self._add(candidate) for candidate in self._searcher.candidates]  # each candidate's trials
+        if not any(self._awaited):
+            raise InputError(f"studies.{study}: none of the first configs can be trained. Narrow its ranges.")
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the search has chosen its config."""
+        return not self._awaited
+
+    def advance(self, scores: Scores) -> None:
+        """Moves through every round whose trials all have a score, and plans the trials of the next one."""
+        while self._awaited and all(trial.id in scores for trials in self._awaited for trial in trials):
+            self._searcher.tell([_mean_score(trials, scores) for trials in self._awaited])
+            self._awaited = [self._add(candidate) for candidate in self._searcher.candidates]
+            if self.is_over:
+                swept, config = self._resolve(self._searcher.best)
+                self._members.choose(self._study, swept, self._builder.add(self._task, config, self._subject))
+
+    def _add(self, candidate: Candidate) -> list[Trial]:
+        """Plans a candidate's trials. It gets none if its values do not go together, and so it loses."""
+        try:
+            swept, config = self._resolve(candidate)
+            self._builder.check_models(self._task, config)
+        except InputError as error:
+            log.warning("Left out %s: %s", label(candidate.values), error)
+            return []
+        trials = self._builder.add(self._task, config, self._subject)
+        self._members.add(self._study, swept, trials)
+        return trials
+
+    def _resolve(self, candidate: Candidate) -> tuple[dict[str, Any], Config]:
+        """Returns a candidate's swept values and config, with its epochs shortened under halving."""
+        values, where = candidate.values, f"studies.{self._study}"
+        config = self._configs.resolve(values, where)
+        if self._search.halving:
+            values = values | {"epochs": math.ceil(round(config.values["epochs"] * candidate.share, 9))}
+            config = self._configs.resolve(values, where)
+        return config.swept(values), config
+
+
+def _mean_score(trials: list[Trial], scores: Scores) -> float:
+    if not trials:
+        return _INVALID_SCORE
+    return fmean(scores[trial.id] or _DIVERGED_SCORE for trial in trials)
