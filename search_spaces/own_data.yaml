@@ -3,6 +3,7 @@
 #   eegmat    EEG During Mental Arithmetic Tasks (Zyma et al.): rest against arithmetic
 # A recordings table has the columns file, subject and label; see docs/data.md.
 name: own-data
+protocol: leave-one-subject-out  # each class is one recording, so no split within a subject is sound
 datasets:
   motor: {recordings: ../data/eegmmidb/recordings.csv, window: 2}
   stress: {recordings: ../data/eegmat/recordings.csv, window: 2}

@@ -4,31 +4,33 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 _REACH = 32  # a peak is the steepest rise within this many samples on either side
-_GAPS = 8  # between successive peaks, of one byte each, make one landmark
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_GAPS = 12  # between successive peaks make one landmark
+_WEIGHTS = np.cumprod(np.full(_GAPS, 0x9E3779B97F4A7C15, np.uint64))  # of a polynomial hash
 
 
 def landmarks(x: np.ndarray) -> np.ndarray:
     """Returns sorted 64-bit numbers, of which two recordings share many only if they share samples.
 
-    `x` is the unfiltered signal, as (channels, times). A landmark is the spacing of nine successive peaks on one
-    channel, so it survives cropping, rounding, a change of units or of offset, and dropping, renaming or reordering
-    channels. It does not survive filtering, resampling or a new reference. There is about one for every 500 samples.
+    `x` is the unfiltered signal, as (channels, times). A landmark is a hash of how 13 successive peaks on one channel
+    are spaced, and of whether each lies higher than the last. So it survives cropping, rounding, a change of units or
+    of offset, and dropping, renaming or reordering channels. It does not survive filtering, resampling or a new
+    reference. There is about one for every 500 samples.
     """
     found = [_of_channel(channel) for channel in x if len(channel) > _GAPS * _REACH]
     return np.unique(np.concatenate([np.empty(0, np.uint64), *found]))
 
 
 def _of_channel(channel: np.ndarray) -> np.ndarray:
-    gaps = np.diff(_peaks(np.diff(channel))).clip(max=255).astype(np.uint8)
-    if len(gaps) < _GAPS:
+    peaks = _peaks(np.diff(channel))
+    if len(peaks) <= _GAPS:
         return np.empty(0, np.uint64)
-    runs = np.ascontiguousarray(sliding_window_view(gaps, _GAPS))
-    # One in eight is kept, chosen by its value, so that every copy keeps the same ones.
-    runs = runs[runs.view("<u8")[:, 0] * _MIXER >> np.uint64(61) == 0]
+    gaps = np.diff(peaks)
+    steps = (2 * gaps + (np.diff(channel[peaks]) > 0)).astype(np.uint64)
+    marks = sliding_window_view(steps, _GAPS) @ _WEIGHTS
+    kept = np.flatnonzero(marks >> np.uint64(61) == 0)  # one in eight, by value, so that every copy keeps the same
     # A periodic signal, such as mains hum or a counter, has the same few gaps in every recording.
-    is_irregular = (np.diff(np.sort(runs).astype(int)) > 1).sum(axis=1) >= _GAPS // 2
-    return runs[is_irregular].view("<u8")[:, 0]
+    n_different = (np.diff(np.sort(sliding_window_view(gaps, _GAPS)[kept])) > 1).sum(axis=1)
+    return marks[kept[n_different >= _GAPS // 2]]
 
 
 def _peaks(values: np.ndarray) -> np.ndarray:

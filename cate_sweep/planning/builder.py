@@ -1,6 +1,7 @@
 """Makes the trials of a config, so that equal trials and equal stage runs exist only once."""
 
 from collections import Counter
+from collections.abc import Hashable
 
 from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.errors import InputError
@@ -34,9 +35,11 @@ class TrialBuilder:
         self._n_embedded: Counter[str] = Counter()  # by task
         self._chains: dict[tuple[str, Context], StageChain] = {}
 
-    def add(self, task: Task, config: Config, subject: str | None = None) -> list[Trial]:
-        """Returns a config's trials on a task, for one tested subject or, by default, for all."""
-        splits = [split for split in self.split_cache.splits(task, config) if subject in (None, split.subject)]
+    def add(self, task: Task, config: Config, scope: Hashable = None) -> list[Trial]:
+        """Returns a config's trials on a task, for the splits of one search scope or, by default, for all."""
+        splits = self.split_cache.splits(task, config)
+        if scope is not None:
+            splits = [split for split in splits if config.protocol.search_scope(split) == scope]
         trials = [self._add_trial(task, config, split, seed) for split in splits for seed in self._seeds]
         if trials and trials[0].id not in self.embedded and self._n_embedded[task.title] < _EMBEDDED_CONFIGS:
             self._n_embedded[task.title] += 1

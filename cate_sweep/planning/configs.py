@@ -7,13 +7,10 @@ from typing import Any
 
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.methods import short_name
-from cate_sweep.planning.config import Config, schema_of
+from cate_sweep.planning.config import Config, find_protocol, schema_of
 from cate_sweep.space import Space
 from cate_sweep.space.studies import Grid, Search, Study
 from cate_sweep.store.format import SCHEMAS
-
-# These change the validation data, so a search could not compare the scores of two of their values.
-_NOT_SEARCHED = {"validation", "validation_split", "split", "sample"}
 
 
 class Configs:
@@ -93,13 +90,14 @@ class Configs:
 
     def _check_ranges(self, search: Search, where: str) -> None:
         """Refuses a search whose ranges hold invalid values, or whose configs could not be compared."""
+        not_searched = find_protocol(self._space.protocol).not_searched
         for method in self._methods_of(search):
             schema = self._schemas[method]
             if search.halving and not schema.find("epochs"):
                 raise InputError(f"{where}: halving shortens 'epochs', which {method} lacks. Remove 'halving'.")
             for name, values in search.ranges.items():
                 parameter = schema.find(name)
-                if parameter and parameter.part != "method" and parameter.key in _NOT_SEARCHED:
+                if parameter and parameter.part == "protocol" and parameter.key in not_searched:
                     raise InputError(f"{where}: '{name}' changes the validation data. Sweep it in a grid.")
                 if parameter and parameter.field.annotation is int and (values.uniform or values.log):
                     raise InputError(f"{where}: '{name}' is a whole number. Use an integer or choice range.")

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 from cate_sweep.engine.pack import ComputeDtype
@@ -96,11 +96,9 @@ class Plan:
     def _start_searches(self, study: str) -> Iterator[SearchRun]:
         config = self.configs.example(study)
         for task in self.space.tasks:
-            subjects: Iterable[str | None] = [None]
-            if config.protocol.pools_subjects:
-                subjects = dict.fromkeys(split.subject for split in self._builder.split_cache.splits(task, config))
-            for subject in subjects:
-                yield SearchRun(study, task, subject, self.configs, self._builder, self._members)
+            splits = self._builder.split_cache.splits(task, config)
+            for scope in dict.fromkeys(map(config.protocol.search_scope, splits)):
+                yield SearchRun(study, task, scope, self.configs, self._builder, self._members)
 
     def _check_size(self) -> None:
         size = 0

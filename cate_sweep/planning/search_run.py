@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -26,16 +26,16 @@ _DIVERGED_SCORE, _INVALID_SCORE = 0, -1
 class SearchRun:
     """One study's search on one task.
 
-    Where one trial's validation data holds another's test data, each tested subject gets a search of its own,
-    and `subject` names it. Otherwise `subject` is None, and scores are averaged over all subjects.
+    Where one trial's validation data holds another's test data, each fold or tested subject gets a search of its own,
+    and `scope` names it. Otherwise `scope` is None. Scores are averaged over all the trials in the scope.
     """
 
     def __init__(
-        self, study: str, task: Task, subject: str | None, configs: Configs, builder: TrialBuilder, members: Membership
+        self, study: str, task: Task, scope: Hashable, configs: Configs, builder: TrialBuilder, members: Membership
     ) -> None:
         search = configs.studies[study]
         assert isinstance(search, Search)
-        self._study, self._search, self._task, self._subject = study, search, task, subject
+        self._study, self._search, self._task, self._scope = study, search, task, scope
         self._configs, self._builder, self._members = configs, builder, members
         self._searcher = Searcher(search)
         self._awaited = [self._add(candidate) for candidate in self._searcher.candidates]  # each candidate's trials
@@ -54,7 +54,7 @@ class SearchRun:
             self._awaited = [self._add(candidate) for candidate in self._searcher.candidates]
             if self.is_over:
                 swept, config = self._resolve(self._searcher.best)
-                self._members.choose(self._study, swept, self._builder.add(self._task, config, self._subject))
+                self._members.choose(self._study, swept, self._builder.add(self._task, config, self._scope))
 
     def _add(self, candidate: Candidate) -> list[Trial]:
         """Plans a candidate's trials. It gets none if its values do not go together, and so it loses."""
@@ -64,7 +64,7 @@ class SearchRun:
         except InputError as error:
             log.warning("Left out %s: %s", label(candidate.values), error)
             return []
-        trials = self._builder.add(self._task, config, self._subject)
+        trials = self._builder.add(self._task, config, self._scope)
         self._members.add(self._study, swept, trials)
         return trials
 

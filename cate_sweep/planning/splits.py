@@ -1,31 +1,42 @@
 """Loads a sweep's datasets and splits them, each only once."""
 
+import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from cate_sweep import data
 from cate_sweep.data.corpus import Corpus, Signal
 from cate_sweep.errors import InputError, suggest
+from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
 from cate_sweep.protocols import PROTOCOLS
-from cate_sweep.protocols.protocol import Request
+from cate_sweep.protocols.request import Request
 from cate_sweep.protocols.split import Split
 from cate_sweep.space import Space, Task
 
+log = logging.getLogger(__name__)
+
 
 class SplitCache:
-    """The splits of each task under each config. Configs that differ only in their method's values share them."""
+    """The splits of each task under each config. Configs that differ only in their method's values share them.
+
+    Attributes:
+        notes: By the title of each task, sentences on what its splits left out or narrowed.
+    """
 
     def __init__(self, space: Space) -> None:
         self._space = space
         self._corpora: dict[tuple, Corpus] = {}
         self._splits: dict[tuple, list[Split]] = {}
+        self._reads_source: dict[tuple[str, str], bool] = {}
+        self.notes: dict[str, list[str]] = {task.title: [] for task in space.tasks}
         known = [*space.datasets, *data.BUILT_IN]
         for name in space.dataset_names:
             if name not in known:
                 raise InputError(f"unknown dataset '{name}'. {suggest(name, known)} Your own go under 'datasets'.")
-        allowed = {"name", "target", "classes", *PROTOCOLS[space.protocol].task_keys}
+        allowed = {"name", "source", "target", "classes", *PROTOCOLS[space.protocol].task_keys}
         for task in space.tasks:
             if foreign := task.model_dump(exclude_none=True).keys() - allowed:
                 raise InputError(f"a {space.protocol} task takes no '{min(foreign)}'. Remove it, or change 'protocol'.")
@@ -36,16 +47,37 @@ class SplitCache:
         return any(corpus.simulated for corpus in self._corpora.values())
 
     def splits(self, task: Task, config: Config) -> list[Split]:
-        """Returns the splits that the config's protocol makes of a task's data."""
-        key = task.title, config.protocol, config.method.signal
+        """Returns the splits that the config's protocol makes of a task's data.
+
+        They have the task's source only if a stage reads it, since a source narrows the target to the shared channels.
+        """
+        splits, key = self._split(task, config, uses_source=False), (task.title, config.key)
+        if task.source and key not in self._reads_source:
+            stages = StageChain(config, replace(context_of(splits[0]), has_source=True)).stages
+            self._reads_source[key] = any("source" in (stage.data, stage.companion) for stage in stages)
+        return self._split(task, config, uses_source=True) if self._reads_source.get(key) else splits
+
+    def _split(self, task: Task, config: Config, uses_source: bool) -> list[Split]:
+        key = task.title, config.protocol, config.method.signal, uses_source
         if key not in self._splits:
             load = partial(self._corpus, config.method.signal)
-            request = Request(task, self._space.subjects, self._space.sessions, load)
+            request = Request(
+                task, self._space.subjects, self._space.sessions, load, uses_source, partial(self._note, task)
+            )
             self._splits[key] = list(config.protocol.splits(request))
+            first = self._splits[key][0]
+            if first.trained is not first or first.shuffled_labels or config.protocol.select_by != "auto":
+                raise InputError("cross-subject, calibration_clips, shuffled_labels and select_by cannot train yet.")
         return self._splits[key]
 
+    def _note(self, task: Task, note: str) -> None:
+        if note not in self.notes[task.title]:
+            if not any(note in notes for notes in self.notes.values()):
+                log.warning(note)
+            self.notes[task.title].append(note)
+
     def _corpus(self, signal: Signal, name: str, sessions: Sequence[int] | None) -> Corpus:
-        key = signal, name, sessions and tuple(sorted(sessions))
+        key = signal, name, sessions and frozenset(sessions)
         if key not in self._corpora:
             root: Path | None = self._space.data
             own = self._space.datasets.get(name)

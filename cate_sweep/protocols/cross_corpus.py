@@ -1,75 +1,46 @@
-"""Pre-train on one corpus without labels; fine-tune and test within each subject of another."""
+"""Pre-training on one corpus, then fine-tuning and testing within each subject of another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
-import numpy as np
-from pydantic import Field
-
-from cate_sweep.data.corpus import Corpus
+from cate_sweep.data.sessions import Session
 from cate_sweep.errors import InputError
-from cate_sweep.preprocessing.samples import SampleFormat
-from cate_sweep.protocols.clips import hold_out
-from cate_sweep.protocols.fingerprint import row_hashes
-from cate_sweep.protocols.protocol import Protocol, Request, classes_of, rows_by_subject, tested_subjects
-from cate_sweep.protocols.split import Source, Split
-
-TEST_SHARE = 1 / 3
+from cate_sweep.protocols.parts import Part
+from cate_sweep.protocols.protocol import TEST_SHARE, Protocol
+from cate_sweep.protocols.request import Request
+from cate_sweep.protocols.split import Split
 
 
 class CrossCorpus(Protocol):
-    task_keys = ("source",)
+    """Pre-train on a source, then test on the last third of each target subject's clips."""
+
+    description = (
+        "Each model was trained and tested on one subject of the target corpus; methods that pre-train did so on the"
+        " same session of the source corpus."
+    )
+    sentences = {
+        "split": {
+            "last": "The last third of each class's clips (rounded up) was the test set.",
+            "first": "The last clips in time, about a third of all and whatever their class, were the test set.",
+        }
+    }
     default_sessions = (1,)
+    not_searched = (*Protocol.not_searched, "split")
 
     split: Literal["last", "first"] = "last"
-    pretrain_windows: int | None = Field(None, ge=2)
 
     def splits(self, request: Request) -> Iterator[Split]:
-        task = request.task
-        if task.source is None or task.source == task.target:
+        if request.task.source is None:
             raise InputError(
                 "cross-corpus needs a 'source' other than the target. "
-                "For one dataset, use protocol: leave-one-subject-out or cross-session."
+                "For one dataset, use protocol: within-session, cross-session or leave-one-subject-out."
             )
-        target = request.load(task.target, request.sessions)
-        sessions = request.sessions or target.sessions
-        origin = request.load(task.source, sessions)
-        if shared := set(origin.origins) & set(target.origins):
-            raise InputError(
-                f"{origin.name} holds {len(shared)} of {target.name}'s recordings, whose test data pre-training must "
-                "not see. Take them out of the source."
-            )
-        classes = classes_of(task, target)
-        channels, bands = _in_common(origin, target)
-        view = SampleFormat(target, channels, bands, self.scaling)
-        for session in sessions:
-            rows = origin.session == session
-            if task.classes and set(task.classes) & set(origin.classes):
-                rows &= np.isin(origin.label, task.classes)
-            source = Source(
-                SampleFormat(origin, channels, bands, self.scaling), np.flatnonzero(rows), self.pretrain_windows
-            )
-            if len(source) < 2:
-                raise InputError(f"{origin.name} has too few windows in session {session} to pre-train on.")
-            seen = np.isin(row_hashes(target), row_hashes(origin)[source.rows])
-            own = rows_by_subject(target, classes, [session])
-            for subject in tested_subjects(request, target, list(own), f"these classes in session {session}"):
-                testing = hold_out(target, own[subject], TEST_SHARE, by_class=self.split == "last")
-                if seen[testing.held].mean() > 0.5:
-                    raise InputError(
-                        f"{origin.name} holds the test data of {target.name}'s subject {subject}, which "
-                        "pre-training must not see. Take those recordings out of the source."
-                    )
-                yield self._split(view, classes, testing, source=source)
+        corpus = request.target()
+        for session in request.sessions or corpus.sessions:
+            own = request.rows_by_subject(corpus, [session])
+            for subject in request.tested(corpus, own, f"these classes in session {session}"):
+                testing = self.subject_data(corpus, own[subject]).hold_out(TEST_SHARE, by_class=self.split == "last")
+                yield self.split_subject(request, corpus, testing)
 
-
-def _in_common(source: Corpus, target: Corpus) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    channels = tuple(channel for channel in target.channels if channel in source.channels)
-    bands = tuple(band for band in target.bands if band in source.bands)
-    if not channels or (target.bands and not bands):
-        kind, key = ("band", "bands") if channels else ("channel", "channels")
-        lists = "; ".join(f"{corpus.name} has {', '.join(getattr(corpus, key)[:8])}" for corpus in (source, target))
-        raise InputError(f"{source.name} and {target.name} have no {kind} in common ({lists}). Name them alike.")
-    if not bands and (source.rate, source.x.shape[2]) != (target.rate, target.x.shape[2]):
-        raise InputError(f"{source.name} and {target.name} differ in rate or window length. Raw EEG needs them equal.")
-    return channels, bands
+    def source_sessions(self, test: Part) -> Sequence[Session]:
+        return tuple(test[0].sessions)

@@ -1,40 +1,88 @@
-"""Train on some of a subject's sessions, and test on others."""
+"""Training on some of a subject's sessions, and testing on others."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from cate_sweep.data.corpus import Corpus
+from cate_sweep.data.sessions import Session
 from cate_sweep.errors import InputError
-from cate_sweep.preprocessing.samples import SampleFormat
-from cate_sweep.protocols.clips import Holdout
-from cate_sweep.protocols.protocol import Protocol, Request, classes_of, rows_by_subject, tested_subjects
+from cate_sweep.preprocessing.samples import starts
+from cate_sweep.protocols.folds import complete_folds, count_table
+from cate_sweep.protocols.holdout import Holdout
+from cate_sweep.protocols.protocol import Protocol
+from cate_sweep.protocols.request import Request, named
 from cate_sweep.protocols.split import Split
 
 
 class CrossSession(Protocol):
+    """Within each subject, test on the task's test sessions, or else on each session in turn."""
+
+    description = "Each model was trained on some sessions of one subject and tested on others."
     task_keys = ("train_sessions", "test_sessions")
 
     def splits(self, request: Request) -> Iterator[Split]:
-        train, test = _sessions(request)
-        sessions = sorted([*train, *test])
-        corpus = request.load(request.task.target, sessions if request.task.train_sessions else None)
-        classes = classes_of(request.task, corpus)
-        view = SampleFormat(corpus, corpus.channels, corpus.bands, self.scaling)
-        own = rows_by_subject(corpus, classes, sessions)
-        able = [subject for subject, rows in own.items() if len(np.unique(corpus.session[rows])) == len(sessions)]
-        for subject in tested_subjects(request, corpus, able, f"all of sessions {sessions}"):
-            tested = np.isin(corpus.session[own[subject]], test)
-            yield self._split(view, classes, Holdout(own[subject][~tested], own[subject][tested]))
+        task = request.task
+        if task.train_sessions or task.test_sessions:
+            train, test = _listed_sessions(request)
+            return self._one_split(request, request.load(task.target, [*train, *test]), train, test)
+        corpus = request.target()
+        if corpus.sessions_split and not request.sessions:
+            return self._one_split(request, corpus, *corpus.sessions_split)
+        return self._each_in_turn(request, corpus)
+
+    def _one_split(
+        self, request: Request, corpus: Corpus, train: Sequence[Session], test: Sequence[Session]
+    ) -> Iterator[Split]:
+        sessions = [*train, *test]
+        own, is_tested = request.rows_by_subject(corpus, sessions), corpus.in_sessions(test)
+        usable = [subject for subject, rows in own.items() if len(starts(rows, corpus.session)) == len(sessions)]
+        for subject in request.tested(corpus, usable, f"all of {named('session', sessions)}"):
+            rows = own[subject]
+            yield self.split_subject(request, corpus, Holdout(rows[~is_tested[rows]], rows[is_tested[rows]]))
+
+    def _each_in_turn(self, request: Request, corpus: Corpus) -> Iterator[Split]:
+        """Yields a fold for each session. Sessions that lack a class are tested together with others that have it."""
+        own = request.rows_by_subject(corpus)
+        usable = [subject for subject, rows in own.items() if len(starts(rows, corpus.session)) > 1]
+        if not usable:
+            raise InputError(
+                f"{corpus.name}: cross-session needs two sessions of a subject, and none has more than one. "
+                "Add a 'session' column, or use protocol: within-session."
+            )
+        grouped = []
+        for subject in request.tested(corpus, usable, "a second session"):
+            rows = own[subject]
+            session = np.searchsorted(starts(rows, corpus.session), np.arange(len(rows)), side="right") - 1
+            has_class = count_table(session, corpus.label[rows]) > 0
+            if (folds := complete_folds(has_class, most=len(has_class))) is None:
+                rarest = np.unique(corpus.label[rows])[has_class.sum(axis=0).argmin()]
+                raise InputError(
+                    f"{corpus.name}: subject {subject} has class '{rarest}' in too few sessions for it to be both "
+                    "trained and tested on. Use protocol: leave-one-subject-out, or leave it out of 'subjects'."
+                )
+            if folds.max() + 1 < len(folds):
+                grouped.append(subject)
+            for fold in range(folds.max() + 1):
+                is_tested = folds[session] == fold
+                yield self.split_subject(request, corpus, Holdout(rows[~is_tested], rows[is_tested]), fold + 1)
+        if grouped:
+            request.note(
+                f"{corpus.name}: some sessions of {named('subject', grouped)} lack a class, so several sessions are "
+                "left out together."
+            )
 
 
-def _sessions(request: Request) -> tuple[Sequence[int], Sequence[int]]:
-    task = request.task
+def _listed_sessions(request: Request) -> tuple[Sequence[Session], Sequence[Session]]:
+    """Returns the task's training and test sessions, once they are checked."""
+    train, test = request.task.train_sessions, request.task.test_sessions
+    if not (train and test):
+        raise InputError(
+            "cross-session needs both 'train_sessions' and 'test_sessions', such as [1, 2] and [3]. "
+            "With neither, it leaves out each session in turn."
+        )
     if request.sessions:
-        raise InputError("cross-session takes no 'sessions'. Give each task 'train_sessions' and 'test_sessions'.")
-    if task.train_sessions and task.test_sessions:
-        if both := set(task.train_sessions) & set(task.test_sessions):
-            raise InputError(f"session {min(both)} is in both train_sessions and test_sessions. Take it out of one.")
-        return task.train_sessions, task.test_sessions
-    if not (task.train_sessions or task.test_sessions) and (standard := request.load(task.target, None).sessions_split):
-        return standard
-    raise InputError("cross-session needs both 'train_sessions' and 'test_sessions', such as [1, 2] and [3].")
+        raise InputError("cross-session takes no 'sessions' beside 'train_sessions' and 'test_sessions'. Remove it.")
+    if both := [session for session in train if session in test]:
+        raise InputError(f"session {both[0]} is in both train_sessions and test_sessions. Take it out of one.")
+    return train, test

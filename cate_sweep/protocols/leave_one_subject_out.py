@@ -1,63 +1,82 @@
-"""Train and validate on other people; the tested subject touches neither."""
+"""Testing on each subject in turn, optionally after fine-tuning on a few of that subject's clips."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.errors import InputError
-from cate_sweep.preprocessing.samples import SampleFormat, starts
-from cate_sweep.protocols.clips import Holdout, hold_out
-from cate_sweep.protocols.protocol import Protocol, Request, classes_of, rows_by_subject, tested_subjects
-from cate_sweep.protocols.split import Split
+from cate_sweep.preprocessing.samples import starts
+from cate_sweep.protocols.across_subjects import AcrossSubjects, Cohort
+from cate_sweep.protocols.copies import refuse_copies
+from cate_sweep.protocols.parts import Part
+from cate_sweep.protocols.protocol import TEST_SHARE
+from cate_sweep.protocols.request import Request
+from cate_sweep.protocols.split import Calibration, Split
 
 
-class LeaveOneSubjectOut(Protocol):
-    pools_subjects = True
+class LeaveOneSubjectOut(AcrossSubjects):
+    """Test on each subject in turn, after training and validating on the others."""
 
-    validation: float = Field(0.2, ge=0, le=0.5)
-    epoch_selection: Literal["last", "validation"] = "validation"
-    validation_split: Literal["subjects", "clips"] = "subjects"
-    sample: Literal["window", "clip"] = "window"
-    clip_windows: int = Field(250, ge=1, le=10_000)
-    clip_crop: Literal["equal", "own"] = "equal"
+    description = "Each subject in turn was held out for testing, and the model was trained on the others."
+    sentences = {
+        "calibration_clips": "The model was then fine-tuned on that subject's first {} clips of each class, and tested"
+        " on the last third of each class's clips.",
+        **AcrossSubjects.sentences,
+    }
+    not_searched = (*AcrossSubjects.not_searched, "calibration_clips", "calibration_epochs", "calibration_lr")
+
+    calibration_clips: int | None = Field(None, ge=0)
+    calibration_epochs: int = Field(20, ge=1, le=100_000)
+    calibration_lr: float | None = Field(None, gt=0)  # None is the rate of the method's last stage
 
     def splits(self, request: Request) -> Iterator[Split]:
-        corpus = request.load(request.task.target, request.sessions)
-        classes = classes_of(request.task, corpus)
-        if self.sample == "clip" and not corpus.bands:
-            raise InputError("'sample: clip' joins DE windows, and this method reads raw EEG. Use 'sample: window'.")
-        for sessions in [[session] for session in request.sessions] if request.sessions else [None]:
-            own = rows_by_subject(corpus, classes, sessions)
-            if len(own) < (least := 3 if self.validation and self.validation_split == "subjects" else 2):
-                raise InputError(
-                    f"leave-one-subject-out needs {least} subjects, and {corpus.name} has {len(own)}. "
-                    "Add subjects, or use another protocol."
-                )
-            order = list(own)
-            need = "these classes" + (f" in session {sessions[0]}" if sessions else "")
-            for subject in tested_subjects(request, corpus, order, need):
-                place = order.index(subject)
-                validating = self._divide(corpus, [own[other] for other in order[place + 1 :] + order[:place]])
-                view = self._view(corpus, validating.kept)
-                yield self._split(view, classes, Holdout(validating.kept, own[subject]), validating)
+        for cohort in self.cohorts(request):
+            one_of_each = [1] * (cohort.stratum.max() + 1)
+            for place in cohort.tested:
+                if self.calibration_clips is None:
+                    yield cohort.split([place], one_of_each, Part([cohort.blocks[place]]))
+                else:
+                    yield self._calibrated(request, cohort, place, self.calibration_clips)
 
-    def _view(self, corpus: Corpus, train: np.ndarray) -> SampleFormat:
-        """A film lasts as long for every subject, so a clip's own length would give its class away."""
-        view = SampleFormat(corpus, corpus.channels, corpus.bands, self.scaling)
-        if self.sample == "window":
-            return view
-        lengths = np.diff(starts(train, corpus.subject, corpus.session, corpus.clip), append=len(train))
-        kept = min(self.clip_windows, int(lengths.min())) if self.clip_crop == "equal" else self.clip_windows
-        return replace(view, clip_windows=self.clip_windows, kept_windows=kept)
+    def search_scope(self, split: Split) -> Hashable:
+        """Each subject has its own search, since every other subject's split trains or validates on it."""
+        return split.subject
 
-    def _divide(self, corpus: Corpus, others: list[np.ndarray]) -> Holdout:
-        """The subjects that follow the tested one validate, so each takes that part equally often."""
-        if self.validation and self.validation_split == "subjects":
-            count = min(max(1, round(len(others) * self.validation)), len(others) - 1)
-            return Holdout(np.sort(np.concatenate(others[count:])), np.sort(np.concatenate(others[:count])))
-        kept, held, _ = zip(*(hold_out(corpus, rows, self.validation) for rows in others), strict=True)
-        return Holdout(np.sort(np.concatenate(kept)), np.sort(np.concatenate(held)))
+    def _calibrated(self, request: Request, cohort: Cohort, place: int, n_clips: int) -> Split:
+        """Returns the split that fine-tunes a base model, which is the same for every number of calibration clips."""
+        corpus = cohort.corpus
+        testing = self.subject_data(corpus, cohort.blocks[place].rows).hold_out(TEST_SHARE)
+        test = Part.of(corpus, testing.held)
+        base = replace(cohort.split([place], [1], test), is_base=True)
+        if not n_clips:
+            return base
+        available = self.apart(request, corpus, testing.kept, testing.held)
+        train = Part.of(corpus, _first_clips(corpus, available, testing.held, n_clips))
+        refuse_copies(corpus, train, Part(), test)
+        return replace(
+            base,
+            train_part=train,
+            validation_part=Part(),
+            keep_best=False,
+            cut_in_recording=base.cut_in_recording or testing.cut_in_recording,
+            calibration=Calibration(base, self.calibration_epochs, self.calibration_lr),
+            is_base=False,
+        )
+
+
+def _first_clips(corpus: Corpus, rows: np.ndarray, test: np.ndarray, n_clips: int) -> np.ndarray:
+    """Returns the rows of the first `n_clips` clips of each class that the test rows have."""
+    clips = starts(rows, corpus.recording, corpus.clip)
+    is_taken = np.zeros(len(clips), bool)
+    for label in np.unique(corpus.label[test]):
+        own = np.flatnonzero(corpus.label[rows[clips]] == label)
+        if len(own) < n_clips:
+            raise InputError(
+                f"{corpus.name}: calibration_clips is {n_clips}, but subject {corpus.subject[test[0]]} has only "
+                f"{len(own)} of class '{label}' beside its test clips. Lower it, or leave it out of 'subjects'."
+            )
+        is_taken[own[:n_clips]] = True
+    return rows[np.repeat(is_taken, np.diff(clips, append=len(rows)))]

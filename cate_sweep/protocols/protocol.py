@@ -1,107 +1,212 @@
-"""What all protocols share."""
+"""The base class of every protocol: the parameters that they share, and the checks that every split passes."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from cate_sweep.data.corpus import Corpus
-from cate_sweep.errors import InputError, suggest
-from cate_sweep.preprocessing.samples import SampleFormat, Scaling, starts
-from cate_sweep.protocols.clips import Holdout, hold_out
-from cate_sweep.protocols.split import Source, Split
+from cate_sweep.data.sessions import Session
+from cate_sweep.errors import InputError
+from cate_sweep.preprocessing.samples import SampleFormat, Scaling
+from cate_sweep.protocols.copies import SourceCheck, refuse_copies
+from cate_sweep.protocols.holdout import Holdout, SubjectData, without_overlap
+from cate_sweep.protocols.parts import Part
+from cate_sweep.protocols.request import Request, named
+from cate_sweep.protocols.source import Source, in_common
+from cate_sweep.protocols.split import Split
 from cate_sweep.schema import Schema
-from cate_sweep.space import Task
 
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Request:
-    task: Task
-    subjects: Sequence[str] | None  # None is all
-    sessions: Sequence[int] | None
-    load: Callable[[str, Sequence[int] | None], Corpus]  # a dataset's sessions
+TEST_SHARE = 1 / 3  # of each class's clips, where a protocol tests on the last ones
+_UNEQUAL = 1.1  # classes are unequal where the largest has more than this many times the windows of the smallest
 
 
 class Protocol(Schema):
-    """Fields are the protocol's parameters, which can be swept like a method's."""
+    """A way to split a corpus. Its fields are parameters, which can be swept like a method's.
 
-    task_keys: ClassVar[tuple[str, ...]] = ()  # that its tasks may have, beside name, target and classes
-    default_sessions: ClassVar[tuple[int, ...] | None] = None  # where a space names none; None is all
-    pools_subjects: ClassVar[bool] = False  # one trial's test subject is in another's training data
+    A subclass defines `description` and `splits`. The first line of its docstring describes it in `cate-sweep methods`.
+
+    Example:
+        class OddClips(Protocol):
+            '''Test on the odd clips of each subject.'''
+
+            description = "Each model was trained on one subject's even clips and tested on the odd ones."
+
+            def splits(self, request):
+                corpus = request.target()
+                own = request.rows_by_subject(corpus)
+                for subject in request.tested(corpus, own):
+                    rows = own[subject]
+                    is_odd = corpus.clip[rows] % 2 == 1
+                    yield self.split_subject(request, corpus, Holdout(rows[~is_odd], rows[is_odd]))
+    """
+
+    # For the report: a sentence on the design, then one for each parameter. The latter is a text with {} for the
+    # value, or a text for each value. Caveats are shown under the tables of studies that use such a value.
+    description: ClassVar[str] = ""
+    sentences: ClassVar[Mapping[str, str | Mapping[object, str]]] = {}
+    caveats: ClassVar[Mapping[str, Mapping[object, str]]] = {}
+
+    task_keys: ClassVar[tuple[str, ...]] = ()  # that its tasks may have, beside name, source, target and classes
+    default_sessions: ClassVar[tuple[int, ...] | None] = None  # None is all
+    # These change what a validation score means, or which rows are tested, so a search cannot compare their values.
+    not_searched: ClassVar[tuple[str, ...]] = ("validation", "select_by", "shuffled_labels", "allow_cut_in_recording")
 
     scaling: Scaling = "zscore"
     scaling_fit: Literal["train", "recording"] = "train"
     validation: float = Field(0.0, ge=0, le=0.5)
     epoch_selection: Literal["last", "validation"] = "last"
+    select_by: Literal[
+        "auto", "accuracy", "balanced_accuracy", "precision", "f1", "auroc", "auprc", "average_precision", "kappa"
+    ] = "auto"
+    pretrain_windows: int | None = Field(None, ge=2)
+    allow_cut_in_recording: bool = False
+    shuffled_labels: bool = False
 
     @model_validator(mode="after")
     def _selection_has_data(self) -> Self:
         if self.epoch_selection == "validation" and not self.validation:
             raise ValueError(
-                "the epoch cannot be chosen on no data: set 'validation' above 0, or epoch_selection: last"
+                "choosing the epoch needs validation data: set 'validation' above 0, or epoch_selection: last"
             )
         return self
 
     def splits(self, request: Request) -> Iterator[Split]:
-        raise NotImplementedError
+        """Yields a split for each row of results, made with `split_subject` or `assemble`."""
+        raise NotImplementedError(f"{type(self).__name__} must define splits(request)")
 
-    def _split(
-        self,
-        view: SampleFormat,
-        classes: tuple[str, ...],
-        testing: Holdout,
-        validating: Holdout | None = None,
-        source: Source | None = None,
-    ) -> Split:
-        """By default, validation takes the last clips of each class from the rows that testing kept."""
-        corpus = view.corpus
-        subject = str(corpus.subject[testing.held[0]])
-        validating = validating or hold_out(corpus, testing.kept, self.validation)
-        if len(np.unique(corpus.label[validating.kept])) < 2:
+    def search_scope(self, split: Split) -> Hashable:
+        """Names the search that a split takes part in.
+
+        Splits share a search only if none of them trains or validates on another's test data.
+        """
+        return split.fold
+
+    def split_subject(self, request: Request, corpus: Corpus, testing: Holdout, fold: int | None = None) -> Split:
+        """Returns the split of one subject that tests on `testing.held` and trains on the rest.
+
+        Validation takes the last clips of each class from the rest. Clips that share samples with a test or a
+        validation clip leave the training set.
+        """
+        kept = self.apart(request, corpus, testing.kept, testing.held)
+        validating = Holdout(kept, kept[:0])
+        if self.validation and len(kept):
+            # The units are those of the whole recordings, since taking out the test clips joins stretches of time.
+            neighbours = testing.held[np.isin(corpus.recording[testing.held], corpus.recording[kept])]
+            data = self.subject_data(corpus, np.union1d(testing.kept, neighbours))
+            validating = self.hold_out_validation(request, data.only(kept))
+        train, validation, test = (Part.of(corpus, rows) for rows in (validating.kept, validating.held, testing.held))
+        if not test.has_several_classes():
             raise InputError(
-                f"{corpus.name}: the training data for subject {subject} holds fewer than two classes. "
+                f"{corpus.name}: the test data of subject {test[0].subject} holds only class "
+                f"'{corpus.label[testing.held[0]]}', so a model that always named it would score 100%. "
+                "Test on more sessions or clips. Where each subject has one label, use protocol: leave-one-subject-out."
+            )
+        is_cut = testing.cut_in_recording or validating.cut_in_recording
+        return self.assemble(request, train, validation, test, fold, is_cut)
+
+    def assemble(
+        self, request: Request, train: Part, validation: Part, test: Part, fold: int | None, is_cut: bool
+    ) -> Split:
+        """Checks the three parts, and returns them as a split with this protocol's settings and the task's source."""
+        corpus = test[0].corpus
+        if not train.has_several_classes():
+            raise InputError(
+                f"{corpus.name}: the training data for subject {test[0].subject} holds fewer than two classes. "
                 "Leave the subject out with 'subjects', or change the split."
             )
-        by_recording = self.scaling_fit == "recording" and self.scaling != "none"
-        parts = validating.kept, validating.held, testing.held
-        keep_best = self.epoch_selection == "validation"
-        return Split(view, subject, classes, *parts, by_recording, keep_best, source, testing.cut_in_recording)
+        refuse_copies(corpus, train, validation, test)
+        classes = request.classes(corpus)
+        view, source = SampleFormat(corpus, corpus.channels, corpus.bands, self.scaling), None
+        if request.task.source and request.uses_source:
+            view, source = self._with_source(request, view, test)
+        return Split(
+            view,
+            classes,
+            train,
+            validation,
+            test,
+            scaled_by_recording=self.scaling_fit == "recording" and self.scaling != "none",
+            keep_best=self.epoch_selection == "validation",
+            select_by=self._selection_metric(validation, classes),
+            shuffled_labels=self.shuffled_labels,
+            cut_in_recording=is_cut,
+            fold=fold,
+            source=source,
+        )
 
+    def subject_data(self, corpus: Corpus, rows: np.ndarray) -> SubjectData:
+        """Returns one subject's rows, ready to be split by whole clips, stretches or recordings."""
+        if len(labels := np.unique(corpus.label[rows])) == 1:
+            sessions = named("session", np.unique(corpus.session[rows]))
+            raise InputError(
+                f"{corpus.name}: subject {corpus.subject[rows[0]]} has only class '{labels[0]}' in {sessions}, and a "
+                "split within a subject needs two. Where each subject has one label, use protocol: cross-subject or "
+                "leave-one-subject-out, with their default validation and no calibration."
+            )
+        return SubjectData.of(corpus, rows, self.allow_cut_in_recording)
 
-def classes_of(task: Task, corpus: Corpus) -> tuple[str, ...]:
-    known = corpus.classes
-    if not known:
-        raise InputError(f"{corpus.name} has no labels, so it can only be a source. Add a 'label' column or 'events'.")
-    for name in task.classes or ():
-        if name not in known:
-            raise InputError(f"{corpus.name} has no class '{name}'. {suggest(name, known)}")
-    classes = tuple(task.classes or known)
-    if not 2 <= len(classes) <= 1000:
-        raise InputError(f"{corpus.name}: a task needs 2 to 1,000 classes, not {len(classes)}. Check its labels.")
-    return classes
+    def hold_out_validation(self, request: Request, data: SubjectData) -> Holdout:
+        """Holds out the last clips of each class of one subject, for validation."""
+        holdout = data.hold_out(self.validation, to_validate=True)
+        return holdout._replace(kept=self.apart(request, data.corpus, holdout.kept, holdout.held))
 
+    def apart(self, request: Request, corpus: Corpus, rows: np.ndarray, held: np.ndarray) -> np.ndarray:
+        """Returns `rows` without the clips that overlap the held-out ones, and notes that some were left out."""
+        kept = without_overlap(corpus, rows, held)
+        if len(kept) < len(rows):
+            request.note(f"{corpus.name}: clips that share samples with a test or validation clip are not trained on.")
+        return kept
 
-def rows_by_subject(corpus: Corpus, classes: Sequence[str], sessions: Sequence[int] | None) -> dict[str, np.ndarray]:
-    wanted = np.isin(corpus.label, classes)
-    rows = np.flatnonzero(wanted if sessions is None else wanted & np.isin(corpus.session, sessions))
-    return {str(corpus.subject[own[0]]): own for own in np.split(rows, starts(rows, corpus.subject)[1:]) if len(own)}
+    def source_sessions(self, test: Part) -> Sequence[Session] | None:
+        """Returns the sessions of the source that go with this test data, or None for all."""
+        return None
 
+    def _with_source(self, request: Request, view: SampleFormat, test: Part) -> tuple[SampleFormat, Source]:
+        """Returns the target's view, narrowed to what the source has too, and the source."""
+        sessions = self.source_sessions(test)
+        key = view.corpus, sessions
+        if key not in request.cache:
+            source = self._load_source(request, view, sessions)
+            narrowed = replace(view, channels=source.view.channels, bands=source.view.bands)
+            request.cache[key] = narrowed, source, SourceCheck(narrowed, source)
+        narrowed, source, check = request.cache[key]
+        check(test)
+        return narrowed, source
 
-def tested_subjects(request: Request, corpus: Corpus, able: Sequence[str], need: str) -> list[str]:
-    """The subjects asked for. `able` are those that have what the protocol needs, which `need` words."""
-    known, ready = corpus.subjects, set(able)
-    for subject in request.subjects or ():
-        if subject not in known:
-            raise InputError(f"{corpus.name} has no subject '{subject}'. {suggest(subject, known)}")
-        if subject not in ready:
-            raise InputError(f"{corpus.name}: subject {subject} lacks {need}. Leave it out of 'subjects'.")
-    if not able:
-        raise InputError(f"{corpus.name}: no subject has {need}. See what it holds with 'cate-sweep data check'.")
-    if not request.subjects and (left_out := [subject for subject in known if subject not in ready]):
-        log.warning("%s: left out for lack of %s: subjects %s.", corpus.name, need, ", ".join(left_out))
-    return list(request.subjects or able)
+    def _load_source(self, request: Request, view: SampleFormat, sessions: Sequence[Session] | None) -> Source:
+        task, target = request.task, view.corpus
+        corpus = request.load(str(task.source), sessions)
+        channels, bands = in_common(corpus, target)
+        for noun, kept, every in ("channel", channels, target.channels), ("band", bands, target.bands):
+            if len(kept) < len(every):
+                request.note(
+                    f"{target.name}: configs that read the source use only {len(kept)} of its {len(every)} {noun}s, "
+                    f"those that {corpus.name} has too ({named(noun, kept)}). Other configs use them all."
+                )
+        rows = np.flatnonzero(corpus.in_sessions(sessions or corpus.sessions))
+        if task.classes and set(task.classes) & set(corpus.classes):
+            rows = rows[np.isin(corpus.label, task.classes)]
+        if len(rows) < 2:
+            raise InputError(f"{corpus.name} has too few windows to pre-train on. Choose another source.")
+        source_view = SampleFormat(corpus, channels, bands, self.scaling)
+        return Source(source_view, rows, request.classes(target), self.pretrain_windows, self.shuffled_labels)
+
+    def _selection_metric(self, validation: Part, classes: Sequence[str]) -> str:
+        """Returns `select_by`, resolved. With unequal classes, accuracy would favour always naming the largest."""
+        if not validation:
+            return "accuracy"
+        counts = validation.label_counts()
+        if self.select_by == "auto":
+            return "balanced_accuracy" if max(counts.values()) > _UNEQUAL * min(counts.values()) else "accuracy"
+        if self.select_by == "average_precision" and len(classes) > 2:
+            raise InputError(f"select_by: average_precision needs two classes, not {len(classes)}. Use auprc.")
+        if self.select_by in ("auroc", "auprc", "average_precision") and len(counts) < len(classes):
+            missing = next(name for name in classes if name not in counts)
+            raise InputError(
+                f"select_by: {self.select_by} needs every class in the validation data, which lacks '{missing}'. "
+                "Use select_by: balanced_accuracy."
+            )
+        return self.select_by

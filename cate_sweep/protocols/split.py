@@ -1,92 +1,150 @@
-"""One trial's data, as rows of a corpus. The arrays are made only where they are needed."""
+"""One trial's data, as rows of a corpus. The arrays of samples are made only where a model is trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cate_sweep.preprocessing.samples import SampleFormat, Scaler, starts
-from cate_sweep.protocols.fingerprint import fingerprint
+from cate_sweep.hashing import digest
+from cate_sweep.preprocessing.samples import SampleFormat, Scaler
+from cate_sweep.protocols.labels import class_indices, shuffled
+from cate_sweep.protocols.parts import Part, describe_format
+from cate_sweep.protocols.source import Source
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """Unlabelled windows of another corpus."""
+class Calibration(NamedTuple):
+    """How a model that was trained on other subjects is fine-tuned on the tested one."""
 
-    view: SampleFormat
-    rows: np.ndarray
-    limit: int | None = None
-
-    def __len__(self) -> int:
-        return min(len(self.rows), self.limit or len(self.rows))
-
-    def samples(self) -> np.ndarray:
-        x = self.view.scaled_by_recording(self.rows)
-        return x if len(self) == len(x) else x[np.sort(np.random.default_rng(0).permutation(len(x))[: len(self)])]
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint(self.view, [self.rows], len(self))
+    base: "Split"  # trains the model, and fits the scaling
+    epochs: int
+    lr: float | None  # None is the rate of the method's last stage
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
+    """The rows that one trial trains on, validates on and is tested on, and how they become samples."""
+
     view: SampleFormat
-    subject: str
     classes: tuple[str, ...]
-    train: np.ndarray
-    validation: np.ndarray
-    test: np.ndarray
-    scaled_by_recording: bool  # or else on the training rows
-    keep_best: bool  # the epoch is chosen on validation
+    train_part: Part
+    validation_part: Part
+    test_part: Part
+    scaled_by_recording: bool = False  # each subject's session is scaled on its own rows, not on the training rows
+    keep_best: bool = False  # the reported epoch is the best one on the validation data, not the last
+    select_by: str = "accuracy"  # the metric that scores epochs and configs on the validation data
+    shuffled_labels: bool = False  # the training and validation labels are permuted, to measure chance
+    cut_in_recording: bool = False  # a recording, or a stretch of one class, lies on two sides
+    fold: int | None = None  # from 1
     source: Source | None = None
-    cut_in_recording: bool = False
+    shared: "Split | None" = None  # the split of the whole fold, whose one model is scored on each tested subject
+    calibration: Calibration | None = None  # set where the training rows fine-tune the model of another split
+    is_base: bool = False  # other splits may fine-tune this one's model, so its weights are kept
+
+    @property
+    def train(self) -> np.ndarray:
+        return self.train_part.rows
+
+    @property
+    def validation(self) -> np.ndarray:
+        return self.validation_part.rows
+
+    @property
+    def test(self) -> np.ndarray:
+        return self.test_part.rows
 
     @property
     def parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The training, validation and test rows."""
         return self.train, self.validation, self.test
 
+    @property
+    def trained(self) -> "Split":
+        """The split on which the method's own stages train: this one, the whole fold's, or a calibration's base."""
+        return self.calibration.base if self.calibration else self.shared or self
+
+    @property
+    def subject(self) -> str:
+        """The tested subject. The split of a whole fold has several, and this is the first."""
+        return self.test_part[0].subject
+
     @cached_property
-    def session(self) -> int | None:
-        sessions = np.unique(self.view.corpus.session[np.concatenate(self.parts)])
-        return int(sessions[0]) if len(sessions) == 1 else None
+    def session(self) -> Any:
+        """The one session that all the rows come from, or None if they span several."""
+        if self.trained is not self:
+            return self.trained.session
+        sessions = self.test_part[0].sessions
+        if len(sessions) == 1 and all(block.sessions == sessions for part in self._parts for block in part):
+            return next(iter(sessions))
+        return None
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
-        """The number of samples in each part."""
-        return tuple(len(self.view.first_rows(rows)) for rows in self.parts)
+        """The number of training, validation and test samples."""
+        if self.shared:
+            return *self.shared.sizes[:2], sum(self.test_part.sample_counts(self.view))
+        return tuple(sum(part.sample_counts(self.view)) for part in self._parts)
 
     @cached_property
     def domains(self) -> tuple[int, ...]:
         """The number of training samples of each subject."""
-        rows = self.view.first_rows(self.train)
-        return tuple(np.diff([*starts(rows, self.view.corpus.subject), len(rows)]).tolist())
+        return self.shared.domains if self.shared else tuple(self.train_part.sample_counts(self.view))
 
     @cached_property
     def trains_on_target(self) -> bool:
-        return bool((self.view.corpus.subject[self.train] == self.subject).any())
+        """Whether the training data holds labelled rows of the tested subject."""
+        subject = self.subject
+        return any(block.subject == subject for block in self.train_part)
 
     @cached_property
     def fingerprint(self) -> str:
-        labels = [self.labels(rows).tobytes().hex() for rows in self.parts]
-        return fingerprint(
-            self.view, self.parts, labels, len(self.classes), self.scaled_by_recording, self.view.kept_windows
-        )
+        """Names the split by all in it that can change a result."""
+        if self.shared:
+            return digest(self.shared.fingerprint, self.test_part[0].labelled_hash)
+        options = {
+            "scaled_by_recording": self.scaled_by_recording,
+            "shuffled_labels": self.shuffled_labels,
+            "select_by": self.select_by if self.select_by != "accuracy" else None,
+            "cut_in_recording": self.cut_in_recording,
+            "base": self.calibration.base.fingerprint if self.calibration else None,
+        }
+        rows = ["".join([block.labelled_hash for block in part]) for part in self._parts]
+        chosen = {name: value for name, value in options.items() if value}  # so that a new option keeps today's ids
+        return digest(describe_format(self.view), rows, self.classes, chosen)
+
+    def by_subject(self) -> list["Split"]:
+        """Returns a split for each tested subject. They all share the one model that is trained on this split."""
+        return [replace(self, test_part=Part([block]), shared=self) for block in self.test_part]
 
     def labels(self, rows: np.ndarray) -> np.ndarray:
-        """Each sample's place in `classes`."""
-        names = self.view.corpus.label[self.view.first_rows(rows)]
-        return (names[:, None] == np.array(self.classes)).argmax(1).astype(np.int16)
+        """Returns the true class of each sample in these rows, as its place in `classes`."""
+        return class_indices(self.view, rows, self.classes)
+
+    def training_labels(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the training and the validation labels that a model is given, which may be shuffled."""
+        train, validation = self.train, self.validation
+        if not self.shuffled_labels:
+            return self.labels(train), self.labels(validation)
+        # Subjects often share an order of clips. With one permutation for all, its luck would never average out.
+        rng = np.random.default_rng([seed, int(self.fingerprint, 16)])
+        return shuffled(self.view, train, self.classes, rng), shuffled(self.view, validation, self.classes, rng)
 
     def scaler(self) -> Scaler | None:
-        """The one that new data needs; None where each recording has its own."""
+        """Returns the scaling fitted on the training rows, or None where each recording is scaled on its own."""
+        if self.calibration:
+            return self.calibration.base.scaler()
         return None if self.scaled_by_recording else self.view.fit(self.view.windows(self.train))
 
     def samples(self) -> list[np.ndarray]:
-        """Of each part, scaled."""
+        """Returns the scaled training, validation and test samples."""
+        parts = self.parts
         if scaler := self.scaler():
-            windows = [scaler(self.view.windows(rows)) for rows in self.parts]
+            windows = [scaler(self.view.windows(rows)) for rows in parts]
         else:
-            x = self.view.scaled_by_recording(np.concatenate(self.parts))
-            windows = np.split(x, np.cumsum([len(self.train), len(self.validation)]))
-        return [self.view.samples(rows, x) for rows, x in zip(self.parts, windows, strict=True)]
+            x = self.view.scaled_by_recording(np.concatenate(parts))
+            windows = np.split(x, np.cumsum([len(rows) for rows in parts[:2]]))
+        return [self.view.samples(rows, x) for rows, x in zip(parts, windows, strict=True)]
+
+    @property
+    def _parts(self) -> tuple[Part, Part, Part]:
+        return self.train_part, self.validation_part, self.test_part

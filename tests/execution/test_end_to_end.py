@@ -135,7 +135,9 @@ def test_init_keeps_a_users_edits(tmp_path):
 def test_on_real_eeg_cate_learns_and_its_export_labels_a_recording(real_eeg, tmp_path):
     (tmp_path / "search_spaces").mkdir()
     (tmp_path / "data").symlink_to(real_eeg)
-    run("run", shutil.copy(SPACES / "own_data.yaml", tmp_path / "search_spaces"), cwd=tmp_path)
+    # Within a subject, this data scores highly enough to show that CATE learns, though not that it decodes.
+    within = "--set", "protocol=cross-corpus", "--set", "params.allow_cut_in_recording=true"
+    run("run", shutil.copy(SPACES / "own_data.yaml", tmp_path / "search_spaces"), *within, cwd=tmp_path)
     trials = Results(tmp_path / "results").trials()
     assert len(trials) == 64 and trials.cut_in_recording.all()
     assert trials[trials.variant == "full"].accuracy.mean() >= 0.85

@@ -15,7 +15,7 @@ from cate_sweep.methods import BUILT_IN, find_method
 from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
 from cate_sweep.protocols import PROTOCOLS
-from cate_sweep.protocols.protocol import Request
+from cate_sweep.protocols.request import Request
 from cate_sweep.space import Task
 
 CORPORA, SUBJECTS, SESSIONS = "cross-corpus", "leave-one-subject-out", "cross-session"

@@ -85,13 +85,13 @@ def test_a_source_that_holds_the_test_data_is_refused(tmp_path):
 def test_so_is_one_that_windows_the_same_recordings_differently(tmp_path, real_eeg):
     table = str(real_eeg / "eegmat" / "recordings.csv")
     datasets = {"origin": {"recordings": table, "window": 4}, "toy": {"recordings": table, "window": 2}}
-    with pytest.raises(InputError, match="origin holds 32 of toy's recordings"):
-        plan_of(toy_space(tmp_path, datasets=datasets))
+    with pytest.raises(InputError, match=r"origin holds the test data .*Subject00_1.edf hold the same samples"):
+        plan_of(toy_space(tmp_path, datasets=datasets, protocol="leave-one-subject-out"))
 
 
-def test_rows_that_may_be_shuffled_windows_are_marked(tmp_path):
-    table = toy_table().drop(columns="clip")
-    for each, marked in (table, False), (table.sample(frac=1, random_state=0).sort_values("subject"), True):
-        assert {trial.split.cut_in_recording for trial in plan_of(toy_space(tmp_path, each)).trials.values()} == {
-            marked
-        }
+def test_a_split_within_a_subject_needs_to_know_the_clips(tmp_path):
+    path = toy_space(tmp_path, toy_table().drop(columns="clip"))
+    with pytest.raises(InputError, match=r"Add a 'clip' column.*clips: rows.*clips: runs"):
+        plan_of(path)
+    for change in "datasets.toy.clips=runs", "protocol=leave-one-subject-out":
+        assert [trial.split.cut_in_recording for trial in plan_of(path, change).trials.values()] == [False] * 3

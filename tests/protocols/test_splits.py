@@ -7,7 +7,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from cate_sweep import InputError
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.protocols import CrossCorpus, CrossSession, LeaveOneSubjectOut
-from cate_sweep.protocols.protocol import Request
+from cate_sweep.protocols.request import Request
 from cate_sweep.space import Task
 
 THREE, FOUR = ["negative", "neutral", "positive"], ["negative", "neutral", "positive", "fear"]
@@ -32,7 +32,7 @@ def corpus(clips, subjects=1, sessions=1, channels=("F3", "F4"), seed=0):
 
 def splits(protocol, target, source=None, sessions=None, subjects=None, **task):
     corpora = {"target": target, "source": source or corpus(("n0pf", "9 9 9 9"), subjects=2, seed=1)}
-    task = Task(target="target", source="source", **task)
+    task = Task(target="target", source="source" if isinstance(protocol, CrossCorpus) else None, **task)
     return list(protocol.splits(Request(task, subjects, sessions, lambda name, _: corpora[name])))
 
 
@@ -60,19 +60,19 @@ def test_the_papers_splits(clips, classes, first_sizes, last_test_clips):
     assert len(last.train) + len(last.test) == sum(first_sizes)
 
 
-def test_a_class_of_one_clip_is_cut_in_time_with_a_gap():
-    (split,) = splits(CrossCorpus(), corpus(("n0", "30 30")))
+def test_on_request_a_class_of_one_clip_is_cut_in_time_with_a_gap():
+    (split,) = splits(CrossCorpus(allow_cut_in_recording=True), corpus(("n0", "30 30")))
     window = split.view.corpus.window
     assert (set(window[split.train]), set(window[split.test])) == (set(range(20)), set(range(21, 30)))
     assert split.cut_in_recording
     with pytest.raises(InputError, match="only 3 windows"):
-        splits(CrossCorpus(), corpus(("n0", "3 30")))
+        splits(CrossCorpus(allow_cut_in_recording=True), corpus(("n0", "3 30")))
 
 
 @pytest.mark.parametrize("seed", range(25))
 def test_no_clip_is_in_two_parts(seed):
     rng = np.random.default_rng(seed)
-    labels = "".join(rng.permutation(list("nnnn0000pppp" + "n0p"[: rng.integers(4)])))
+    labels = "".join(rng.permutation(list("n0p" * 8 + "n0p"[: rng.integers(4)])))
     data = corpus((labels, " ".join(map(str, rng.integers(1, 9, len(labels))))), subjects=4, sessions=2)
     share = float(rng.uniform(0.05, 0.5))
     found = [

@@ -38,7 +38,7 @@ SEARCH = "studies.s={search: tpe, budget: 4, ranges: {%s}}"
         ("tasks.0.source=seed", "--data DIR.*--demo"),
         ("tasks.0.test_sessions=[1]", "takes no 'test_sessions'"),
         ("tasks=[{source: origin, target: toy}, {source: origin, target: toy, name: again}]", "are the same"),
-        ("protocol=leave-one-subject-out", "takes no 'source'"),
+        ("tasks.0.test_sessions=[2]", "takes no 'test_sessions'"),
         ("protocol=cross-corpora", "unknown protocol 'cross-corpora'. Did you mean 'cross-corpus'"),
         ("lr=1e-3", "A parameter is params.lr"),
         ("studies.s.seed=[0, 1]", "'seeds' is a key of the file itself"),

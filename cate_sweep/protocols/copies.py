@@ -1,0 +1,160 @@
+"""Refusing a split that has the same EEG on two of its sides, in whatever form.
+
+Recordings are matched by their landmarks, and windows by their values, up to rounding. Both take one sort, so the time
+grows with the data and not with its square.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from cate_sweep.data.corpus import Corpus
+from cate_sweep.errors import InputError
+from cate_sweep.preprocessing.samples import SampleFormat, starts
+from cate_sweep.protocols.parts import Part
+from cate_sweep.protocols.source import Source
+
+_FEWEST_LANDMARKS = 3  # that two recordings share, for it to be no coincidence
+_COLUMNS = 24  # of a window, on which it is compared
+_TOLERANCE = 0.01  # of the usual difference between two clips
+_RICH = 8  # a window with this many different values does not match another by chance
+_POOR = 4  # one with fewer is flat, or has too few features, and is not compared
+
+_within: WeakKeyDictionary[Corpus, "Copies"] = WeakKeyDictionary()
+
+
+class Copies:
+    """The recordings and windows that repeat in one or two corpora, whose rows are numbered one after the other."""
+
+    def __init__(self, views: Sequence[SampleFormat]) -> None:
+        self._corpora = corpora = [view.corpus for view in views]
+        offset = len(corpora[0].recordings)
+        self._recording = np.concatenate([corpus.recording + place * offset for place, corpus in enumerate(corpora)])
+        self._family = _recording_families([marks for corpus in corpora for marks in _landmarks(corpus)])
+
+        x = np.concatenate([_compared_values(view) for view in views])
+        clip = (self._recording << 32) + np.concatenate([corpus.clip for corpus in corpora])
+        self._n_values = 1 + np.count_nonzero(np.diff(np.sort(x)), axis=1)
+        self._group = _window_groups(x / _clip_differences(x, corpora[0]), clip, self._n_values >= _POOR)
+        self.exist = len(set(self._family)) < len(self._family) or self._group.max() >= 0
+
+    def between(self, rows: np.ndarray, others: np.ndarray) -> str | None:
+        """Names something in `others` that is a copy of something in `rows`, or returns None."""
+        if not self.exist:
+            return None
+        theirs = np.unique(self._recording[others])
+        for recording in np.unique(self._recording[rows]):
+            if len(twins := theirs[(self._family[theirs] == self._family[recording]) & (theirs != recording)]):
+                names = [name for corpus in self._corpora for name in corpus.recordings]
+                return f"{names[recording]} and {names[twins[0]]} hold the same samples"
+        copied = rows[(self._group[rows] >= 0) & np.isin(self._group[rows], self._group[others])]
+        if len(copied) > len(rows) / 2 or (self._n_values[copied] >= _RICH).any():
+            row = copied[self._n_values[copied].argmax()]
+            twin = others[self._group[others] == self._group[row]][0]
+            return f"{self._name(row)} and {self._name(twin)} hold the same window"
+        return None
+
+    def _name(self, row: int) -> str:
+        corpus = self._corpora[0]
+        if row >= len(corpus.x):
+            row, corpus = row - len(corpus.x), self._corpora[1]
+        return f"{corpus.name}'s subject {corpus.subject[row]}, session {corpus.session[row]}, clip {corpus.clip[row]}"
+
+
+def refuse_copies(corpus: Corpus, train: Part, validation: Part, test: Part) -> None:
+    """Raises an InputError if two of these parts hold the same recording or window."""
+    if corpus not in _within:
+        _within[corpus] = Copies([SampleFormat(corpus, corpus.channels, corpus.bands, "none")])
+    if not _within[corpus].exist:
+        return
+    sides = {"test": test.rows, "validation": validation.rows, "training": train.rows}
+    for one, other in combinations(sides, 2):
+        if copy := _within[corpus].between(sides[one], sides[other]):
+            raise InputError(
+                f"{corpus.name}: {copy}, which would be both {one} and {other} data. Remove the copy from the dataset."
+            )
+
+
+class SourceCheck:
+    """Refuses a source that holds a target's test data."""
+
+    def __init__(self, target: SampleFormat, source: Source) -> None:
+        self._target, self._source = target.corpus, source.view.corpus
+        self._copies = Copies([target, source.view])
+        self._source_rows = source.rows + len(self._target.x)
+
+    def __call__(self, test: Part) -> None:
+        for block in test:
+            if copy := self._copies.between(block.rows, self._source_rows):
+                raise InputError(
+                    f"{self._source.name} holds the test data of {self._target.name}'s subject {block.subject}: "
+                    f"{copy}. Pre-training must not see it, so take the copy out of the source."
+                )
+
+
+def _landmarks(corpus: Corpus) -> Sequence[np.ndarray]:
+    whole = [np.uint64(int(origin, 16)) + np.arange(3, dtype=np.uint64) for origin in corpus.origins]
+    return whole or [np.empty(0, np.uint64)] * len(corpus.recordings)
+
+
+def _recording_families(landmarks: Sequence[np.ndarray]) -> np.ndarray:
+    """Returns a number for each recording, which is the same for those that share samples."""
+    marks = np.concatenate(landmarks)
+    order = np.argsort(marks, kind="stable")
+    owners = np.repeat(np.arange(len(landmarks)), [len(own) for own in landmarks])[order]
+    repeats = np.flatnonzero(np.diff(marks[order]) == 0)
+    pairs, counts = np.unique(owners[repeats] * len(landmarks) + owners[repeats + 1], return_counts=True)
+    family = np.arange(len(landmarks))
+    for one, other in zip(*np.divmod(pairs[counts >= _FEWEST_LANDMARKS], len(landmarks)), strict=True):
+        family[family == family[other]] = family[one]
+    return family
+
+
+def _compared_values(view: SampleFormat) -> np.ndarray:
+    """Returns a few of each window's values, chosen by the view's names, so that two corpora's columns match."""
+    corpus = view.corpus
+    channels = [corpus.channels.index(name) for name in view.channels]
+    if view.bands:
+        bands = [corpus.bands.index(name) for name in view.bands]
+        columns = [(channel, band) for channel in channels for band in bands]
+    else:  # several times on few channels, so that a flat stretch has few different values
+        times = _spread(range(corpus.x.shape[2]), _COLUMNS // min(len(channels), 3))
+        columns = [(channel, time) for channel in _spread(channels, 3) for time in times]
+    chosen = np.array(_spread(columns, _COLUMNS))
+    return corpus.x[:, chosen[:, 0], chosen[:, 1]]
+
+
+def _spread(items: Sequence, most: int) -> list:
+    """Returns up to `most` of the items, evenly spaced."""
+    return [items[at] for at in np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)]
+
+
+def _clip_differences(x: np.ndarray, corpus: Corpus) -> np.ndarray:
+    """Returns by how much each column usually differs between two clips of the corpus that are most alike."""
+    clips = starts(np.arange(len(corpus.x)), corpus.recording, corpus.clip)
+    floor = 1e-4 * np.median(np.abs(x[clips]), axis=0) + 1e-20  # float32 rounds by less than a hundredth of this
+    if len(clips) < 2:
+        return floor
+    orders = clips, clips[np.argsort(corpus.label[clips], kind="stable")]
+    return np.maximum(np.min([np.median(np.abs(np.diff(x[order], axis=0)), axis=0) for order in orders], axis=0), floor)
+
+
+def _window_groups(x: np.ndarray, clip: np.ndarray, is_compared: np.ndarray) -> np.ndarray:
+    """Returns a number for each window, which is the same for copies, and -1 for a window that has no copy.
+
+    Sorting by the cell of a coarse grid, and within a cell by the sum of the values, makes copies neighbours. A few
+    rounded copies fall into the next cell and are missed, which is harmless: one copied window is enough to refuse.
+    """
+    cells = np.floor(2 * x[:, _spread(range(x.shape[1]), 6)].astype(float))
+    weights = np.random.default_rng(0).uniform(1e3, 1e6, cells.shape[1])
+    order = np.argsort((cells * weights).sum(axis=1) + x.sum(axis=1, dtype=float), kind="stable")
+    order = order[is_compared[order]]
+    distance = np.abs(np.diff(x[order], axis=0)).max(axis=1)
+    # Smoothed features barely change within a clip, or from its end to the start of the next.
+    is_copy = (distance == 0) | ((distance <= _TOLERANCE) & (np.abs(np.diff(clip[order])) > 1))
+    groups = np.full(len(x), -1)
+    numbers = np.cumsum(~is_copy)
+    groups[order[1:][is_copy]] = groups[order[:-1][is_copy]] = numbers[is_copy]
+    return groups

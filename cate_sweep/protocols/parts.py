@@ -1,0 +1,117 @@
+"""The training, validation and test parts of a split, made of blocks of rows that many splits can share."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from cate_sweep.data.corpus import Corpus
+from cate_sweep.hashing import digest
+from cate_sweep.preprocessing.samples import SampleFormat, starts
+
+_row_hashes: WeakKeyDictionary[Corpus, np.ndarray] = WeakKeyDictionary()
+
+
+def row_hashes(corpus: Corpus) -> np.ndarray:
+    """Returns a 64-bit hash of each row's values. It is computed once for a corpus."""
+    if corpus not in _row_hashes:
+        digests = b"".join([hashlib.sha256(row).digest() for row in corpus.x])
+        _row_hashes[corpus] = np.frombuffer(digests, "<u8")[::4].copy()
+    return _row_hashes[corpus]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows of one subject, in order.
+
+    Leaving out each of 1,000 subjects makes 1,000 training sets that are nearly the same. They share their blocks, so
+    each block's rows are stored, counted and hashed only once.
+    """
+
+    corpus: Corpus
+    rows: np.ndarray
+
+    @cached_property
+    def subject(self) -> str:
+        return str(self.corpus.subject[self.rows[0]])
+
+    @cached_property
+    def label_counts(self) -> dict[str, int]:
+        """The number of windows with each label."""
+        return dict(Counter(self.corpus.label[self.rows].tolist()))
+
+    @cached_property
+    def sessions(self) -> frozenset[int | str]:
+        return frozenset(self.corpus.session[self.rows[self._clip_starts]].tolist())
+
+    @cached_property
+    def clip_lengths(self) -> list[int]:
+        """The number of windows in each clip."""
+        return np.diff(self._clip_starts, append=len(self.rows)).tolist()
+
+    @cached_property
+    def data_hash(self) -> str:
+        """Names the rows by their content, so that other subjects' files can come and go without changing it."""
+        corpus, first_rows = self.corpus, self.rows[self._clip_starts]
+        clips = corpus.session[first_rows].tolist(), corpus.clip[first_rows].tolist(), self.clip_lengths
+        return digest(row_hashes(corpus)[self.rows], corpus.window[self.rows].astype("<i8"), clips)
+
+    @cached_property
+    def labelled_hash(self) -> str:
+        """Names the rows by their content and their labels."""
+        return digest(self.data_hash, self.corpus.label[self.rows[self._clip_starts]])
+
+    @cached_property
+    def _clip_starts(self) -> np.ndarray:
+        return starts(self.rows, self.corpus.session, self.corpus.clip)
+
+
+class Part(tuple[Block, ...]):
+    """One side of a split: a block for each of its subjects, in the order of the corpus."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, corpus: Corpus, rows: np.ndarray) -> Self:
+        """Returns the part that holds these rows, which must be sorted."""
+        by_subject = np.split(rows, starts(rows, corpus.subject)[1:])
+        return cls(Block(corpus, own) for own in by_subject if len(own))
+
+    @property
+    def rows(self) -> np.ndarray:
+        """All of its rows. They are joined on each call, so that a plan holds no large array for each split."""
+        return np.concatenate([np.empty(0, int), *(block.rows for block in self)])
+
+    def sample_counts(self, view: SampleFormat) -> list[int]:
+        """Returns the number of samples of each subject. A sample is a window, or a whole clip."""
+        if view.clip_windows is None:
+            return [len(block.rows) for block in self]
+        return [len(block.clip_lengths) for block in self]
+
+    def label_counts(self) -> dict[str, int]:
+        """Returns the number of windows with each label."""
+        counts: dict[str, int] = {}
+        for block in self:
+            for label, count in block.label_counts.items():
+                counts[label] = counts.get(label, 0) + count
+        return counts
+
+    def has_several_classes(self) -> bool:
+        """Returns whether its windows have more than one label."""
+        seen: set[str] = set()
+        for block in self:
+            seen.update(block.label_counts)
+            if len(seen) > 1:
+                return True
+        return False
+
+
+def describe_format(view: SampleFormat) -> list[object]:
+    """Returns, as plain values for a fingerprint, all that decides how a corpus's rows become samples."""
+    corpus = view.corpus
+    layout = view.channels, view.bands, corpus.channels, corpus.bands
+    return [layout, view.shape, view.scaling, view.kept_windows, corpus.simulated]

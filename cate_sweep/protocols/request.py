@@ -1,0 +1,102 @@
+"""What a protocol is asked to split: a task, and the subjects and sessions that the search space names."""
+
+import logging
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cate_sweep.data.corpus import Corpus
+from cate_sweep.data.sessions import Session
+from cate_sweep.errors import InputError, suggest
+from cate_sweep.preprocessing.samples import starts
+from cate_sweep.space import Task
+
+log = logging.getLogger(__name__)
+
+_MOST_NAMED = 12
+
+
+@dataclass(frozen=True)
+class Request:
+    """A task to split, and the way to load its datasets.
+
+    Attributes:
+        task: The target, and optionally a source, classes and sessions.
+        subjects: The subjects to test, or None for all.
+        sessions: The sessions to use, or None for all.
+        load: Takes a dataset's name and some sessions, or None for all, and returns the corpus.
+        uses_source: Whether a stage of the method reads the source. If none does, the source is never loaded.
+        note: Takes a sentence on something that was left out or narrowed, for the run and the summary to show.
+    """
+
+    task: Task
+    subjects: Sequence[str] | None
+    sessions: Sequence[Session] | None
+    load: Callable[[str, Any], Corpus]
+    uses_source: bool = True
+    note: Callable[[str], None] = log.warning
+    cache: dict[Any, Any] = field(default_factory=dict, init=False)  # what all the splits of this request share
+
+    def __post_init__(self) -> None:
+        if self.task.source == self.task.target:
+            raise InputError(f"{self.task.title}: a task needs a 'source' other than the target. Change or remove it.")
+
+    def target(self) -> Corpus:
+        """Loads the chosen sessions of the task's target."""
+        return self.load(self.task.target, self.sessions)
+
+    def classes(self, corpus: Corpus) -> tuple[str, ...]:
+        """Returns the task's classes, which are all of the corpus's unless the task lists some."""
+        if corpus not in self.cache:
+            self.cache[corpus] = _classes(self.task, corpus)
+        return self.cache[corpus]
+
+    def rows_by_subject(self, corpus: Corpus, sessions: Sequence[Session] | None = None) -> dict[str, np.ndarray]:
+        """Returns each subject's rows of the task's classes, in these sessions or in all."""
+        wanted = np.isin(corpus.label, self.classes(corpus))
+        rows = np.flatnonzero(wanted if sessions is None else wanted & corpus.in_sessions(sessions))
+        by_subject = np.split(rows, starts(rows, corpus.subject)[1:])
+        return {str(corpus.subject[own[0]]): own for own in by_subject if len(own)}
+
+    def tested(self, corpus: Corpus, usable: Collection[str], requirement: str = "these classes") -> list[str]:
+        """Returns the subjects to test.
+
+        `usable` are the subjects that have what the protocol needs, and `requirement` says what that is. Any other
+        subject is left out with a note, or refused if the search space names it.
+        """
+        known, ready = dict.fromkeys(corpus.subjects), set(usable)
+        for subject in self.subjects or ():
+            if subject not in known:
+                raise InputError(f"{corpus.name} has no subject '{subject}'. {suggest(subject, known)}")
+            if subject not in ready:
+                raise InputError(f"{corpus.name}: subject {subject} lacks {requirement}. Leave it out of 'subjects'.")
+        if not usable:
+            raise InputError(
+                f"{corpus.name}: no subject has {requirement}. See what it holds with 'cate-sweep data check'."
+            )
+        if not self.subjects and (left_out := [subject for subject in known if subject not in ready]):
+            self.note(f"{corpus.name}: left out for lack of {requirement}: {named('subject', left_out)}.")
+        return list(self.subjects or usable)
+
+
+def named(noun: str, names: Collection[object]) -> str:
+    """Returns a phrase such as "session 2" or "subjects 1, 2, 3". A long list is cut short."""
+    listed = ", ".join(str(name) for name in list(names)[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        listed += f" and {len(names) - _MOST_NAMED:,} more"
+    return f"{noun} {listed}" if len(names) == 1 else f"{noun}s {listed}"
+
+
+def _classes(task: Task, corpus: Corpus) -> tuple[str, ...]:
+    known = corpus.classes
+    if not known:
+        raise InputError(f"{corpus.name} has no labels, so it can only be a source. Add a 'label' column or 'events'.")
+    for name in task.classes or ():
+        if name not in known:
+            raise InputError(f"{corpus.name} has no class '{name}'. {suggest(name, known)}")
+    classes = tuple(task.classes or known)
+    if not 2 <= len(classes) <= 1000:
+        raise InputError(f"{corpus.name}: a task needs 2 to 1,000 classes, not {len(classes)}. Check its labels.")
+    return classes

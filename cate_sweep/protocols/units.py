@@ -1,0 +1,56 @@
+"""Finding the units of one subject's data that no split may part.
+
+Windows that share a clip, a recording or a stretch of time also share its noise. Where that unit has one class, a
+model can name the class by recognising the unit, and scores highly on data with no class signal at all.
+"""
+
+import numpy as np
+
+from cate_sweep.data.corpus import Corpus
+from cate_sweep.preprocessing.samples import starts
+from cate_sweep.protocols.folds import count_table
+
+
+def find_units(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
+    """Returns a rising number for each row, which is the same for the rows of one unit.
+
+    The units are recordings where those differ in their classes. Otherwise they are clips, joined into stretches
+    where the classes were recorded in blocks.
+    """
+    clips = starts(rows, corpus.recording, corpus.clip)
+    recording, label = corpus.recording[rows[clips]], corpus.label[rows[clips]]
+    begins_unit = np.diff(recording, prepend=-1) != 0
+    if not _tell_classes(count_table(recording, label)):
+        by_recording = np.split(label, np.flatnonzero(begins_unit)[1:])
+        begins_unit = np.concatenate([_begins_stretch(own) for own in by_recording])
+    return np.repeat(np.cumsum(begins_unit), np.diff(clips, append=len(rows)))
+
+
+def _tell_classes(counts: np.ndarray) -> bool:
+    """Returns whether a clip's recording says much about its class, given the clips of each recording and class."""
+    if min(counts.shape) == 1:
+        return counts.shape[1] == 1
+    others = counts.sum(axis=1, keepdims=True) - counts
+    overlap = np.minimum(counts / counts.sum(axis=0), others / others.sum(axis=0)).sum(axis=0)
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    chi_square, freedom = np.sum((counts - expected) ** 2 / expected), (len(counts) - 1) * (counts.shape[1] - 1)
+    # The overlap is telling with few clips, and the chi-square finds milder differences with many.
+    return bool(overlap.min() <= 0.5 or chi_square > freedom + 5 * np.sqrt(2 * freedom))
+
+
+def _begins_stretch(labels: np.ndarray) -> np.ndarray:
+    """Returns whether each clip of one recording begins a unit.
+
+    In a random order, two neighbours of one class are a coincidence that a model cannot exploit, and stay apart.
+    """
+    begins_run = np.append(True, labels[1:] != labels[:-1])
+    _, classes, n_clips = np.unique(labels, return_inverse=True, return_counts=True)
+    n_runs, n = np.bincount(classes[begins_run]), len(labels)
+    # The runs test of Wald and Wolfowitz, for each class against the rest.
+    n_clips, n_others = n_clips.astype(float), n - n_clips
+    expected = n_clips * (n_others + 1) / n
+    variance = n_clips * (n_clips - 1) * n_others * (n_others + 1) / (n**2 * max(n - 1, 1))
+    is_clumped = (n_runs < expected - 3 * np.sqrt(variance)).any()
+    if is_clumped or np.diff(np.flatnonzero(begins_run), append=n).min() > 1:
+        return begins_run
+    return begins_run | (n_runs[classes] > 1)
