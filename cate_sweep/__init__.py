@@ -23,6 +23,7 @@ _MODULES = {
     "Incomplete": "errors",
     "Method": "methods.method",
     "Context": "methods.method",
+    "Note": "methods.method",
     "Stage": "engine.model",
     "Model": "engine.model",
     "Shape": "engine.model",
@@ -44,6 +45,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from cate_sweep.inference.predicting import predict as predict
     from cate_sweep.methods.method import Context as Context
     from cate_sweep.methods.method import Method as Method
+    from cate_sweep.methods.method import Note as Note
     from cate_sweep.report import summarize as summarize
     from cate_sweep.report import write_report as write_report
     from cate_sweep.store import Results as Results

@@ -21,10 +21,11 @@ def export(
     session: Choice = None,
     seed: Choice = None,
     trial: Choice = None,
+    method: Annotated[str | None, typer.Option(metavar="FILE.py:CLASS", help="Your own method, if it moved.")] = None,
 ) -> None:
     """Write one trial's model, with its scaling, channels and classes."""
     selection = {"study": study, "config": config, "task": task, "subject": subject, "session": session, "seed": seed}
-    typer.echo(f"Wrote {cate_sweep.export(folder, out, **selection, trial=trial)}", err=True)
+    typer.echo(f"Wrote {cate_sweep.export(folder, out, **selection, trial=trial, method=method)}", err=True)
 
 
 def predict(

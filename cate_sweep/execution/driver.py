@@ -10,6 +10,7 @@ from cate_sweep.execution.packing import Pack, Packer
 from cate_sweep.execution.progress import Display, Tally
 from cate_sweep.execution.queue import Queue
 from cate_sweep.execution.rows import Result, tables
+from cate_sweep.methods.registry import user_files
 from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.search_run import Scores
 from cate_sweep.planning.trials import StageRun, Trial
@@ -71,6 +72,8 @@ class Driver:
             histories[stage_run.stage.name] = outcome.history
             results += [Result(trial, histories, outcome) for trial in self._trials.pop(stage_run.id, [])]
             self._queue.finish(stage_run, outcome.history)
+        for files in filter(None, {user_files(type(result.trial.config.method)) for result in results}):
+            self._store.keep_code(files.version, files.texts)
         if results:
             self._store.add(tables(results, self._plan.space.protocol))
         for stage_run in pack.stage_runs:

@@ -1,6 +1,6 @@
-"""Finished trials as the store's tables."""
+"""Turns finished trials into rows of the store's tables."""
 
-import json
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,22 +12,42 @@ import pyarrow as pa
 from cate_sweep.engine.pack import Arrays, embedded_rows
 from cate_sweep.execution.job import Finished
 from cate_sweep.hashing import digest
+from cate_sweep.methods.registry import user_files
 from cate_sweep.planning.trials import Trial
-from cate_sweep.store.format import SCHEMAS, Kind
+from cate_sweep.source_code import code_hash
+from cate_sweep.store import notes
+from cate_sweep.store.format import SCHEMAS, TRIAL_COLUMNS, Kind
+
+log = logging.getLogger(__name__)
 
 Columns = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Result:
+    """A trial that has ended, with the history of each of its stages and the outcome of the last."""
+
     trial: Trial
-    histories: Mapping[str, Arrays]  # by stage
+    histories: Mapping[str, Arrays]  # by the stage's name, in the order of training
     last: Finished
 
     @cached_property
+    def divergence(self) -> tuple[str, int] | None:
+        """The stage and epoch in which a loss first was not finite, or None if the trial has scores.
+
+        If only its predictions were not finite, that is its last epoch.
+        """
+        for stage, history in self.histories.items():
+            if not (finite := np.isfinite(history["loss"])).all():
+                return stage, int(finite.argmin()) + 1
+        if self.last.probabilities is None:
+            return self.trial.last.stage.name, len(self.last.history["loss"])
+        return None
+
+    @property
     def ok(self) -> bool:
-        finite = all(np.isfinite(history["loss"]).all() for history in self.histories.values())
-        return finite and self.last.probabilities is not None
+        """Whether the trial has scores."""
+        return self.divergence is None
 
     @property
     def validation_score(self) -> float | None:
@@ -36,6 +56,7 @@ class Result:
 
 
 def tables(results: Sequence[Result], protocol: str) -> dict[Kind, pa.Table]:
+    """Returns the rows of these trials, as one table for each kind of file that gets any."""
     ok = [result for result in results if result.ok]
     blocks: dict[Kind, list[Columns]] = {
         "trials": [{name: [value] for name, value in _trial(result, protocol).items()} for result in results],
@@ -47,22 +68,20 @@ def tables(results: Sequence[Result], protocol: str) -> dict[Kind, pa.Table]:
 
 
 def _trial(result: Result, protocol: str) -> Columns:
+    """Returns a trial's row of `trials.parquet`."""
     trial, split = result.trial, result.trial.split
     corpora = [split.view.corpus, *([split.source.view.corpus] if split.source else [])]
-    figures = {
+    metrics = {
         name: float(np.mean(values))
         for history in result.histories.values()
         for name, values in history.items()
         if name not in SCHEMAS["epochs"].names and result.ok
     }
-    parameters = {
-        name: json.dumps(value) if isinstance(value, list | dict) else value
-        for name, value in trial.config.values.items()
-    }
+    diverged_stage, diverged_epoch = result.divergence or (None, None)
     provenance = ("device", "versions", "compiled", "stack_size")
     return {
-        **{name: value for name, value in figures.items() if name not in SCHEMAS["trials"].names},
-        **parameters,
+        **{name: value for name, value in metrics.items() if name not in TRIAL_COLUMNS},
+        **trial.config.columns,
         **(result.last.columns if result.ok else {name: result.last.columns[name] for name in provenance}),
         **dict(zip(("n_train", "n_validation", "n_test"), split.sizes, strict=True)),
         "trial_id": trial.id,
@@ -78,14 +97,34 @@ def _trial(result: Result, protocol: str) -> Columns:
         "majority_share": np.bincount(split.labels(split.test)).max() / split.sizes[2],
         "compute_dtype": trial.last.compute_dtype,
         "data_fingerprint": digest(split.fingerprint, split.source and split.source.fingerprint),
-        "method_revision": trial.config.method.revision,
+        "method_revision": _method_revision(trial),
+        "diverged_stage": diverged_stage,
+        "diverged_epoch": diverged_epoch,
+        notes.COLUMN: _notes(trial, metrics) if result.ok else None,
     }
+
+
+def _method_revision(trial: Trial) -> str:
+    """Returns the method's revision and a hash of its code. For a user's method, that names its copy in `code/`."""
+    method = trial.config.method
+    files = user_files(type(method))
+    version = files.version if files else digest([code_hash(each.stage.model) for each in trial.last.chain])
+    return f"{method.revision}+{version}"
+
+
+def _notes(trial: Trial, metrics: Mapping[str, float]) -> str | None:
+    """Asks the method for its notes on a trial. A mistake in them must not cost the trial its scores."""
+    try:
+        return notes.encode(trial.config.method.notes(metrics))
+    except Exception as error:
+        log.warning("%s: notes() failed, so trial %s has none: %r", trial.config.method_name, trial.id, error)
+        return None
 
 
 def _epochs(trial: Trial, stage: str, history: Arrays) -> Columns:
     n = len(history["loss"])
-    figures = {name: values.astype(float).tolist() for name, values in history.items()}
-    return figures | {"trial_id": [trial.id] * n, "stage": [stage] * n, "epoch": range(1, n + 1)}
+    metrics = {name: values.astype(float).tolist() for name, values in history.items()}
+    return metrics | {"trial_id": [trial.id] * n, "stage": [stage] * n, "epoch": range(1, n + 1)}
 
 
 def _predictions(result: Result) -> Columns:
@@ -112,7 +151,7 @@ def _embeddings(result: Result) -> Columns:
 
 
 def _table(schema: pa.Schema, blocks: Sequence[Columns]) -> pa.Table:
-    """Blocks of rows, one under another. Columns beyond the schema take the type of their values."""
+    """Stacks blocks of rows into one table. A column that the schema lacks takes the type of its values."""
     columns: dict[str, list] = {name: [] for names in (schema.names, *blocks) for name in names}
     for block in blocks:
         for name, column in columns.items():

@@ -1,1 +1,1 @@
-"""Taking one trial's model out of a sweep, and labelling new EEG with it."""
+"""Exports one trial's model from a sweep, and labels new EEG with it."""

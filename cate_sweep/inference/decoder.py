@@ -1,6 +1,8 @@
-"""A trained model with all that it needs to read new data, in a safetensors file: numbers and JSON, never code."""
+"""An exported model: a safetensors file with weights, scaling and JSON. It holds no code."""
 
-from dataclasses import dataclass
+import hashlib
+import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -15,20 +17,26 @@ from cate_sweep.engine.pack import Arrays
 from cate_sweep.errors import InputError
 from cate_sweep.files import atomic
 from cate_sweep.methods import BUILT_IN, find_method
-from cate_sweep.methods.method import Context
+from cate_sweep.methods.method import Context, Method
+from cate_sweep.methods.registry import user_code_hash, user_files
 from cate_sweep.preprocessing.samples import Scaler, Scaling
 
 _CARD_KEY = "cate_sweep"
 _CHUNK_VALUES = 2**20
+_TOLERANCE = 1e-3  # of the largest reference output, or of 1
+_USE_THE_COPY = "Name the file as it was then, of which the sweep keeps a copy under code/, or export again."
 
 
 class Card(BaseModel):
+    """The JSON in an exported model: how to rebuild the network, and how its training data was read."""
+
     format_version: Literal[1] = 1
     trial_id: str
     simulated: bool
     method: str
     method_class: str
     revision: str
+    code_hash: str | None = None  # of a user's files
     params: dict[str, Any]
     context: Context
     shape: Shape
@@ -46,13 +54,20 @@ class Card(BaseModel):
 
 @dataclass(frozen=True)
 class Decoder:
+    """The contents of an exported model's file."""
+
     card: Card
     weights: Arrays
     scaler: Scaler | None  # None where each recording is scaled on its own
+    reference: np.ndarray | None = None  # the model's outputs on a fixed input; None in files of version 0.1.0
 
     def write(self, path: Path) -> None:
+        """Writes the safetensors file."""
         arrays = {f"model/{name}": weight for name, weight in self.weights.items()}
-        arrays |= {f"scaler/{name}": array for name, array in self.scaler._asdict().items()} if self.scaler else {}
+        if self.scaler:
+            arrays |= {f"scaler/{name}": array for name, array in self.scaler._asdict().items()}
+        if self.reference is not None:
+            arrays["reference"] = self.reference
         with atomic(path) as draft:
             save_file(
                 {name: array.copy() for name, array in arrays.items()}, draft, {_CARD_KEY: self.card.model_dump_json()}
@@ -60,6 +75,7 @@ class Decoder:
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Reads a safetensors file that `export` wrote, and raises `InputError` for any other."""
         try:
             with safe_open(path, "numpy") as file:
                 card = Card.model_validate_json((file.metadata() or {})[_CARD_KEY])
@@ -68,21 +84,59 @@ class Decoder:
             raise InputError(f"{path} is no model that this cate-sweep can read. Make one with 'export'.") from None
         weights = {name.removeprefix("model/"): array for name, array in arrays.items() if name.startswith("model/")}
         scaler = Scaler(arrays["scaler/shift"], arrays["scaler/scale"]) if "scaler/shift" in arrays else None
-        return cls(card, weights, scaler)
+        return cls(card, weights, scaler, arrays.get("reference"))
 
     def model(self, method_name: str | None = None) -> Model:
-        """A user's method is run only if the caller names its file."""
+        """Returns the trained model, ready to predict. A user's method is run only if the caller names its file."""
         card = self.card
         if method_name is None and card.method not in BUILT_IN:
             raise InputError(f"This model is of your own method. Name its file with --method path/to/{card.method}")
         method = find_method(method_name or card.method)
-        if (method.revision, method.__name__) != (card.revision, card.method_class):
-            raise InputError(f"This model was trained by another version of {card.method}. Use that, or export again.")
-        model = method.parse(card.params, card.method).stages(card.context)[-1].build(card.shape, seed=0).float()
+        model = self.build(method.parse(card.params, card.method)) if _is_same_method(card, method) else None
+        if not (model and self._matches_reference(model)):
+            hint = "Run its sweep and export again." if card.method in BUILT_IN else _USE_THE_COPY
+            raise InputError(f"This model was trained by another version of {card.method}. {hint}")
+        return model
+
+    def build(self, method: Method) -> Model | None:
+        """Returns the method's last model with these weights, or None if they do not fit it."""
+        model = method.stages(self.card.context)[-1].build(self.card.shape, seed=0).float()
+        shapes = {name: tuple(weight.shape) for name, weight in model.state_dict().items()}
+        if any(shapes.get(name) != weight.shape for name, weight in self.weights.items()):
+            return None
         model.load_state_dict({name: torch.tensor(weight) for name, weight in self.weights.items()}, strict=False)
         return model.eval()
 
     def probabilities(self, model: Model, samples: np.ndarray) -> np.ndarray:
+        """Returns the model's probability of each class, for samples that are already scaled."""
         with torch.no_grad():
             chunks = torch.from_numpy(samples).split(max(1, _CHUNK_VALUES // samples[0].size))
             return torch.cat([model(chunk) for chunk in chunks]).softmax(-1).numpy()
+
+    def with_reference(self, model: Model) -> Self:
+        """Returns the decoder with the model's outputs on a fixed input, by which later code can be checked."""
+        return replace(self, reference=self._reference_logits(model))
+
+    def _matches_reference(self, model: Model) -> bool:
+        if self.reference is None:
+            return True
+        tolerance = _TOLERANCE * max(1, np.nan_to_num(np.abs(self.reference)).max())
+        return np.allclose(self._reference_logits(model), self.reference, rtol=0, atol=tolerance, equal_nan=True)
+
+    def _reference_logits(self, model: Model) -> np.ndarray:
+        shape = 4, *self.card.shape.sample
+        samples = np.sin(np.arange(math.prod(shape), dtype=float) ** 1.5).reshape(shape)  # noise without a generator
+        with torch.no_grad():
+            return model(torch.from_numpy(samples).float()).numpy()
+
+
+def _is_same_method(card: Card, method: type[Method]) -> bool:
+    """Whether a method may build a card's model. A built-in's code may change, but a user's must do the same."""
+    files = user_files(method)
+    if not files:
+        return card.method in BUILT_IN and method is find_method(card.method) and method.revision == card.revision
+    if method.__name__ != card.method_class:
+        return False
+    if card.code_hash is None:  # version 0.1.0 knew a user's method by the bytes of its file
+        return card.revision.endswith("+" + hashlib.sha256(files.texts[files.path.name]).hexdigest()[:16])
+    return (method.revision, user_code_hash(method, follow_built_ins=False)) == (card.revision, card.code_hash)

@@ -1,4 +1,4 @@
-"""Labelling a new recording or feature table with an exported model."""
+"""Labels a new recording or feature table with an exported model."""
 
 import logging
 from collections.abc import Sequence
@@ -56,6 +56,7 @@ def predict(
 
 
 def _check(corpus: Corpus, card: Card, path: str | Path) -> None:
+    """Refuses new data that lacks the model's channels or bands, or that has another form or rate."""
     if corpus.window_seconds and not card.window_seconds:
         raise InputError(f"{path} is a recording, but the model was trained on a feature table. Give such a table.")
     for kind, needed, found in ("channels", card.channels, corpus.channels), ("bands", card.bands, corpus.bands):

@@ -1,15 +1,12 @@
 """Turns a config into stages, and those into the stage runs and the trial of one split and seed."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import fields
 
-from cate_sweep.engine.model import Stage
 from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.errors import InputError
-from cate_sweep.hashing import digest
 from cate_sweep.methods import place_of
 from cate_sweep.methods.method import Context
+from cate_sweep.planning import identity
 from cate_sweep.planning.config import Config
 from cate_sweep.planning.trials import StageRun, Trial
 from cate_sweep.protocols.split import Split
@@ -26,9 +23,10 @@ class StageChain:
 
     def __init__(self, config: Config, context: Context) -> None:
         self.config, name = config, config.method_name
+        self._config_key = identity.config_key(config)
         try:
             self.stages = list(config.method.stages(context))
-            self._keys = [self._key(stage) for stage in self.stages]
+            self._keys = [identity.stage_key(stage, config.method) for stage in self.stages]
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         except Exception as error:
@@ -36,11 +34,6 @@ class StageChain:
             raise InputError(f"{place}{type(error).__name__}: {error}. Correct its stages().") from error
         if problem := next(self._problems(context), None):
             raise InputError(f"{name} {problem}")
-
-    def _key(self, stage: Stage) -> str:
-        values = {field.name: getattr(stage, field.name) for field in fields(stage)}
-        values["model"] = f"{stage.model.__module__}.{stage.model.__qualname__}"
-        return json.dumps([values, self.config.method.revision], sort_keys=True)
 
     def _problems(self, context: Context) -> Iterator[str]:
         """Yields each reason why the stages cannot run, as the end of a sentence that starts with the method."""
@@ -61,20 +54,9 @@ class StageChain:
         parent = None
         for stage, key in zip(self.stages, self._keys, strict=True):
             is_last = stage is self.stages[-1]
-            id = digest(parent and parent.id, key, _data_read(stage, split), seed, dtype, is_last)
+            id = identity.stage_run_id(parent.id if parent else None, key, stage, split, seed, dtype, is_last)
             if id not in known:
                 known[id] = StageRun(id, stage, split, seed, dtype, parent, is_last, self.config.method_name)
             parent = known[id]
         assert parent
-        names = task.source, task.target, split.subject, split.session, split.classes
-        return Trial(digest(parent.id, self.config.key, names), task, self.config, parent, split)
-
-
-def _data_read(stage: Stage, split: Split) -> list[object]:
-    """Identifies the data that a stage reads. A stage that reads only the source is shared by all subjects."""
-    data: list[object] = []
-    if split.source and "source" in (stage.data, stage.companion):
-        data.append(split.source.fingerprint)
-    if stage.data == "train" or stage.companion == "test":
-        data += [split.fingerprint, split.keep_best]
-    return data
+        return Trial(identity.trial_id(parent.id, self._config_key, task, split), task, self.config, parent, split)

@@ -26,13 +26,24 @@ class Config:
     method: Method
     protocol: Protocol
 
+    @property
+    def parts(self) -> dict[str, Schema]:
+        """The validated values of each part, under the part's name."""
+        return {part: getattr(self, part) for part in self._schema.parts}
+
     @cached_property
     def values(self) -> dict[str, Any]:
         """The value of every parameter, under the name that users write."""
         schema = self._schema
-        dumps = {part: getattr(self, part).model_dump(mode="json") for part in schema.parts}
+        dumps = {part: values.model_dump(mode="json") for part, values in self.parts.items()}
         values = {name: dumps[parameter.part][parameter.key] for name, parameter in schema.parameters.items()}
         return {"method": short_name(self.method_name), **values}
+
+    @cached_property
+    def columns(self) -> dict[str, Any]:
+        """The values as `trials.parquet` holds them, with lists and mappings as JSON."""
+        values = self.values.items()
+        return {name: json.dumps(value) if isinstance(value, list | dict) else value for name, value in values}
 
     @cached_property
     def key(self) -> str:

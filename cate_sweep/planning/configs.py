@@ -10,7 +10,7 @@ from cate_sweep.methods import short_name
 from cate_sweep.planning.config import Config, find_protocol, schema_of
 from cate_sweep.space import Space
 from cate_sweep.space.studies import Grid, Search, Study
-from cate_sweep.store.format import SCHEMAS
+from cate_sweep.store.format import TRIAL_COLUMNS
 
 
 class Configs:
@@ -112,7 +112,7 @@ class Configs:
             for name, (part, _, field) in schema.parameters.items():
                 is_number = type(field.default) in (int, float)
                 has_two_types = field.default is not None and holds_numbers.setdefault(name, is_number) != is_number
-                if has_two_types or (part == "method" and name in SCHEMAS["trials"].names):
+                if has_two_types or (part == "method" and name in TRIAL_COLUMNS):
                     raise InputError(f"{method}: the results use '{name}' for something else. Rename it.")
         if len({*map(short_name, self._schemas)}) < len(self._schemas):
             raise InputError("two methods have the same file name and class. Rename one file.")

@@ -5,8 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from cate_sweep.planning.config import label
+from cate_sweep.planning.config import Config, label
 from cate_sweep.planning.configs import Configs
+from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.trials import Trial
 from cate_sweep.space import Space
 from cate_sweep.store.manifest import MEMBERS, Manifest, StoredPlan, StudyManifest, TaskManifest
@@ -47,7 +48,14 @@ class Membership:
             }
             for (study, config, trial_id), trial in self._members.items()
         ]
-        return StoredPlan(self._manifest(simulated), pa.Table.from_pylist(rows, MEMBERS))
+        return StoredPlan(self._manifest(simulated), pa.Table.from_pylist(rows, MEMBERS), self._parameters())
+
+    def _parameters(self) -> pa.Table:
+        """Returns the value of every parameter for each member, in the order of the members."""
+        places: dict[Config, int] = {}
+        order = [places.setdefault(trial.config, len(places)) for trial in self._members.values()]
+        names = dict.fromkeys(name for config in places for name in config.columns)
+        return pa.table({name: [config.columns.get(name) for config in places] for name in names}).take(order)
 
     def _manifest(self, simulated: bool) -> Manifest:
         space = self._space
@@ -62,6 +70,7 @@ class Membership:
         ]
         return Manifest(
             name=space.name,
+            engine_revision=ENGINE_REVISION,
             protocol=space.protocol,
             simulated=simulated,
             tasks=tasks,

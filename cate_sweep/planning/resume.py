@@ -1,11 +1,17 @@
 """Works out what is left to train, from a plan and the results that its folder already holds."""
 
+import logging
 from pathlib import Path
 
+import pyarrow as pa
+
+from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.trials import Trial
 from cate_sweep.store.stages import Stages
-from cate_sweep.store.writer import validation_scores
+from cate_sweep.store.writer import earlier_plan, validation_scores
+
+log = logging.getLogger(__name__)
 
 
 def remaining_trials(plan: Plan, folder: Path, finished: set[str]) -> list[Trial]:
@@ -29,4 +35,33 @@ def remaining_trials(plan: Plan, folder: Path, finished: set[str]) -> list[Trial
     for trial in remaining:
         for stage_run in trial.last.chain:
             plan.costs.of(stage_run)
+    if remaining and finished:
+        _explain_retraining(plan, folder, finished)
     return remaining
+
+
+def _explain_retraining(plan: Plan, folder: Path, finished: set[str]) -> None:
+    """Says why trials that the folder's last run finished are to be trained again, if any are."""
+    if not (earlier := earlier_plan(folder)):
+        return
+    if earlier.manifest.engine_revision != ENGINE_REVISION:
+        log.warning(
+            "%s was trained by another version of cate-sweep, whose results can differ from this one's, so its "
+            "trials are trained again, once. The earlier sweep is kept whole in a folder under %s.",
+            folder,
+            folder / "archive",
+        )
+        return
+
+    def ids_by_place(members: pa.Table) -> dict[tuple, str]:
+        places = members.drop_columns(["trial_id", "base", "chosen"]).to_pydict().values()
+        return dict(zip(zip(*places, strict=True), members["trial_id"].to_pylist(), strict=True))
+
+    before, now = ids_by_place(earlier.members), ids_by_place(plan.stored().members)
+    if renewed := {id for place, id in now.items() if id not in finished and before.get(place) in finished}:
+        log.info(
+            "%s finished trials are trained again, since their parameters, their data or their method's code "
+            "changed. Their earlier rows are kept in %s.",
+            f"{len(renewed):,}",
+            folder / "archive",
+        )

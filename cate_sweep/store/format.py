@@ -19,7 +19,7 @@ METRICS = ("accuracy", "balanced_accuracy", "precision", "f1", "auroc", "auprc",
 
 _TEXT, _INT, _FLOAT = pa.string(), pa.int64(), pa.float64()
 
-# Trials also have a column per parameter. Trials and epochs have one per figure that a method records.
+# Trials also have a column per parameter. Trials and epochs have one for each metric that a model's loss returns.
 SCHEMAS: dict[Kind, pa.Schema] = {
     "trials": pa.schema(
         {
@@ -41,7 +41,7 @@ SCHEMAS: dict[Kind, pa.Schema] = {
             "n_train": _INT,
             "n_validation": _INT,
             "n_test": _INT,
-            "majority_share": _FLOAT,  # of the test set's largest class
+            "majority_share": _FLOAT,  # the share of the test set that its largest class holds
             **dict.fromkeys(METRICS, _FLOAT),
             "accuracy_best_test_epoch": _FLOAT,
             "validation_accuracy": _FLOAT,
@@ -78,9 +78,12 @@ SCHEMAS: dict[Kind, pa.Schema] = {
             "probabilities": pa.list_(pa.float32()),
         }
     ),
-    # What the classifier saw of a few test samples, for a bounded number of trials.
+    # The features that the classifier's head received for a few test samples. Only some trials store them.
     "embeddings": pa.schema({"trial_id": _TEXT, "label": _TEXT, "embedding": pa.list_(pa.float32())}),
 }
+
+# No parameter or metric of a method may have one of these names. The last few exist only where a trial has a value.
+TRIAL_COLUMNS = frozenset([*SCHEMAS["trials"].names, "diverged_stage", "diverged_epoch", "method_notes"])
 
 
 class Damaged(InputError):
@@ -92,16 +95,19 @@ class Damaged(InputError):
 
 
 def file_of(folder: Path, kind: str) -> Path:
+    """Returns the path of a folder's Parquet file of one kind, such as "trials" or "plan"."""
     return folder / f"{kind}.parquet"
 
 
 def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Opens a Parquet file for writing, with the format version and checksums."""
     stamps = {VERSION_KEY: str(VERSION), _COLUMNS_KEY: _checksum(schema)}
     stamped = schema.with_metadata((schema.metadata or {}) | stamps)
     return pq.ParquetWriter(path, stamped, compression="zstd", write_page_checksum=True)
 
 
 def reader(path: Path) -> pq.ParquetFile:
+    """Opens a Parquet file, and raises `InputError` if it is foreign, damaged or from a newer release."""
     file = pq.ParquetFile(path, page_checksum_verification=True)
     stamps, checksum = file.schema_arrow.metadata or {}, _checksum(file.schema_arrow)
     version = stamps.get(VERSION_KEY)

@@ -1,4 +1,4 @@
-"""Finding a trial's rows, which may lie in a part, in the merged files or in the archive."""
+"""Finds a trial's rows, which may lie under `parts/`, in the merged files or under `archive/`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,21 +13,23 @@ _FEW_ROWS = 10_000  # threads only slow down reading a small part
 
 
 def parts(folder: Path) -> list[Path]:
-    """The finished parts in a folder, newest first."""
+    """Returns the completely written folders within `parts/` or `archive/`, newest first."""
     return sorted(folder.glob("[0-9]*"), reverse=True)
 
 
 def sources(sweep: Path) -> list[Path]:
-    """Folders that hold result files. The first one that has a trial speaks for it."""
+    """Returns the folders that hold result files. A trial is read from the first of them that has it."""
     return [*parts(sweep / "parts"), sweep, *parts(sweep / "archive")]
 
 
 def files(folders: Sequence[Path], kind: Kind) -> list[Path]:
+    """Returns the files of one kind that exist in these folders."""
     return [path for folder in folders if (path := file_of(folder, kind)).exists()]
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turns Arrow's errors on reading a file into a `Damaged` error that names it."""
     try:
         yield
     except (FileNotFoundError, PermissionError):
@@ -37,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def scan(paths: Sequence[Path], wanted: set[str], columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    """The rows of the wanted trials, each trial's from one file only, a row group at a time."""
+    """Yields the rows of the wanted trials, a row group at a time. Each trial's come from its first file only."""
     missing = set(wanted)
     for path in paths:
         if not missing:
@@ -57,12 +59,14 @@ def scan(paths: Sequence[Path], wanted: set[str], columns: Sequence[str] | None 
 
 
 def trial_ids(path: Path) -> set[str]:
+    """Returns the ids of the trials that have rows in a file."""
     with reading(path), reader(path) as file:
         groups = (file.read_row_group(group, ["trial_id"]) for group in range(file.num_row_groups))
         return {trial for group in groups for trial in pc.unique(group["trial_id"]).to_pylist()}
 
 
 def gather(paths: Sequence[Path], kind: Kind, wanted: set[str], columns: Sequence[str] | None = None) -> pa.Table:
+    """Returns the rows that `scan` yields as one table, which has the kind's columns even if it is empty."""
     empty = SCHEMAS[kind].empty_table()
     if columns is not None:
         columns = list(dict.fromkeys(["trial_id", *columns]))

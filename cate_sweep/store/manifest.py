@@ -1,4 +1,4 @@
-"""What a sweep set out to do: all that a summary needs beside the results."""
+"""The plan that a sweep stores beside its results, from which a summary knows the studies and what is missing."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from cate_sweep.store.format import reader, writer
 
 _MANIFEST_KEY = b"cate_sweep.outline"
 
-# One row per (study, trial): a trial that several studies share has several.
+# There is one row for each trial of each study, so a trial that two studies share has two.
 MEMBERS = pa.schema(
     {
         "study": pa.string(),
@@ -24,19 +24,23 @@ MEMBERS = pa.schema(
         "subject": pa.string(),
         "session": pa.int64(),
         "seed": pa.int64(),
-        "base": pa.bool_(),  # of the `params` config, which a sweep need not contain
-        "chosen": pa.bool_(),  # of the config that a finished search picked, on validation, for this task and subject
+        "base": pa.bool_(),  # whether its config is that of `params`, which a sweep need not contain
+        "chosen": pa.bool_(),  # whether a finished search picked its config, on validation data
     }
 )
 
 
 class StudyManifest(BaseModel):
+    """A study's name, its kind, and the configs that it has asked for."""
+
     name: str
     sampler: str = "grid"  # or random, tpe
-    configs: dict[str, dict[str, Any]]  # label, such as "lr=0.001, d_model=64" -> the swept values
+    configs: dict[str, dict[str, Any]]  # the swept values under each label, such as "lr=0.001, d_model=64"
 
 
 class TaskManifest(BaseModel):
+    """A task's name, datasets and classes."""
+
     name: str
     source: str | None = None
     target: str
@@ -44,28 +48,49 @@ class TaskManifest(BaseModel):
 
 
 class Manifest(BaseModel):
+    """The facts about a sweep as a whole. It is kept as JSON in the metadata of `plan.parquet`."""
+
     name: str
     protocol: str
     simulated: bool
     tasks: list[TaskManifest]
     studies: list[StudyManifest]
     published: list[Published] = []
+    engine_revision: int = 0  # 0 in the folders of version 0.1.0
 
 
 @dataclass(frozen=True)
 class StoredPlan:
+    """The contents of `plan.parquet`: the manifest, and a table of `MEMBERS`.
+
+    A running sweep also gives `parameters`, with each member's values. That table is not written to the file.
+    """
+
     manifest: Manifest
     members: pa.Table
+    parameters: pa.Table | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns that `relabel` sets."""
+        return ["task", "studies", *(self.parameters.column_names if self.parameters else [])]
 
     def relabel(self, trials: pa.Table) -> pa.Table:
-        """Trials under the names of today's tasks and studies, which are no part of a trial's identity."""
-        if not {"task", "studies"} & set(trials.column_names):
-            return trials
-        names = self.members.group_by(["trial_id", "task"], use_threads=False).aggregate([("study", "list")])
-        names = names.take(pc.index_in(trials["trial_id"], names["trial_id"].combine_chunks()))
-        for column, values in ("task", names["task"]), ("studies", names["study_list"]):
-            if column in trials.column_names:
-                trials = trials.set_column(trials.column_names.index(column), column, values)
+        """Brings up to date what can change while a trial keeps its id.
+
+        That is the names of its task, its studies and its method's file, and any parameter that was added since.
+        """
+        if {"task", "studies"} & set(trials.column_names):
+            names = self.members.group_by(["trial_id", "task"], use_threads=False).aggregate([("study", "list")])
+            names = names.take(pc.index_in(trials["trial_id"], names["trial_id"].combine_chunks()))
+            for column, values in ("task", names["task"]), ("studies", names["study_list"]):
+                if column in trials.column_names:
+                    trials = _with_column(trials, column, values)
+        if self.parameters:
+            current = self.parameters.take(pc.index_in(trials["trial_id"], self.members["trial_id"].combine_chunks()))
+            for column, values in zip(current.column_names, current.columns, strict=True):
+                if values.null_count < len(values):
+                    trials = _with_column(trials, column, values)
         return trials
 
     def write(self, path: Path) -> None:
@@ -78,3 +103,9 @@ class StoredPlan:
         with reader(path) as file:
             members = file.read()
         return cls(Manifest.model_validate_json(members.schema.metadata[_MANIFEST_KEY]), members)
+
+
+def _with_column(table: pa.Table, name: str, values: pa.ChunkedArray) -> pa.Table:
+    if name in table.column_names:
+        return table.set_column(table.column_names.index(name), name, values)
+    return table.append_column(name, values)

@@ -1,11 +1,15 @@
-"""Trained stages and checkpoints of unfinished ones. All can be computed again, so a damaged one is dropped."""
+"""Stores the weights and checkpoints of stage runs. They can be trained again, so a damaged file is deleted."""
 
 import hashlib
 import logging
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from cate_sweep import engine
 from cate_sweep.files import atomic
 
 log = logging.getLogger(__name__)
@@ -16,7 +20,10 @@ _SEAL = "seal"
 
 
 class _ArrayFiles:
-    """A folder of named arrays by id, as `.npz` files, which hold no code."""
+    """A folder with one `.npz` file of named arrays for each id. Reading such a file runs no code.
+
+    A file is accepted only under the `edition` that wrote it.
+    """
 
     def __init__(self, folder: Path, edition: bytes = b"") -> None:
         self._folder, self._edition = folder, edition
@@ -25,7 +32,7 @@ class _ArrayFiles:
         return self.path(id).exists()
 
     def read(self, id: str, prefix: str = "") -> Arrays | None:
-        """The arrays whose names have the prefix, without it. None unless the whole file is sound."""
+        """Returns the arrays whose names have the prefix, without it, or None if the file is missing or damaged."""
         try:
             with self.path(id).open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
                 arrays = dict(stored)
@@ -52,7 +59,7 @@ class _ArrayFiles:
         return self._folder / f"{id}.npz"
 
     def _seal(self, id: str, arrays: Arrays) -> np.str_:
-        """A zip file's own checksums would miss a lost entry, or a file under another's name."""
+        """Returns a checksum of the whole file. The zip format's own would miss a lost entry or a renamed file."""
         digest = hashlib.sha256(self._edition + id.encode())
         for name, array in arrays.items():
             digest.update(f"{name}{array.dtype.str}{array.shape}".encode())
@@ -61,14 +68,16 @@ class _ArrayFiles:
 
 
 class Checkpoints(_ArrayFiles):
-    """They hold the engine's inner state, so only the engine that wrote one may go on from it."""
+    """The state of unfinished stage runs. It is internal to the engine, so any edit to the engine outdates it."""
 
     def __init__(self, sweep: Path) -> None:
-        sources = sorted(Path(__file__).parents[1].glob("engine/*.py"))
+        sources = sorted(Path(engine.__file__).parent.rglob("*.py"))
         super().__init__(sweep / "checkpoints", b"".join(map(Path.read_bytes, sources)))
 
 
 class Stages(_ArrayFiles):
+    """The weights of finished stage runs, with their history: the value of each metric in each epoch."""
+
     def __init__(self, sweep: Path) -> None:
         super().__init__(sweep / "stages")
 
@@ -81,3 +90,10 @@ class Stages(_ArrayFiles):
 
     def history(self, id: str) -> Arrays | None:
         return self.read(id, "history/")
+
+    def with_losses(self, losses: np.ndarray) -> Iterator[str]:
+        """Yields the ids of the stored stage runs that had exactly these losses, epoch by epoch."""
+        for path in sorted(self._folder.glob("*.npz")):
+            with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
+                if np.array_equal(stored["history/loss"], losses):
+                    yield path.stem

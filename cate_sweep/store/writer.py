@@ -1,6 +1,7 @@
-"""Writing a sweep's folder. A crash at any point leaves every finished trial readable, once."""
+"""Writes a sweep's folder. After a crash at any point, each finished trial can still be read, exactly once."""
 
 import logging
+import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
@@ -23,7 +24,10 @@ _GROUP_ROWS = 500_000
 
 
 class Store:
-    """The only writer of a sweep's folder, while its `with` block lasts."""
+    """Writes a sweep's folder, which it locks against other runs while its `with` block lasts.
+
+    Each pack's rows go into a new folder under `parts/`, and `merge` joins those into the main files at the end.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -45,7 +49,7 @@ class Store:
         self._lock.release()
 
     def finished(self) -> set[str]:
-        """Like `finished_trials`, but first reads each file whole, once, and sets aside those that are damaged."""
+        """Returns the ids of the finished trials, after checking each new file and moving damaged ones away."""
         for kind in SCHEMAS:
             for path in lookup.files(lookup.sources(self.folder), kind):
                 if (state := (path, path.stat().st_ctime_ns)) in self._sound or is_sound(path):
@@ -61,10 +65,23 @@ class Store:
         log.warning("%s is damaged, and was moved to %s. A run trains the trials that now lack rows.", path, kept)
 
     def write_plan(self, plan: StoredPlan) -> None:
+        """Replaces the folder's plan. If another engine revision ran the old one, it is archived with its rows."""
+        earlier = earlier_plan(self.folder)
+        if earlier and earlier.manifest.engine_revision != plan.manifest.engine_revision:
+            trials = set(earlier.members["trial_id"].to_pylist()) & self.finished()
+            self._archive(trials, [file_of(self.folder, "plan"), *self.folder.glob("sweep.yaml")])
         plan.write(file_of(self.folder, "plan"))
 
+    def keep_code(self, version: str, texts: Mapping[str, bytes]) -> None:
+        """Keeps a copy of a user's files, by their paths, in `code/<version>/`. Nothing runs it unless asked to."""
+        if not (folder := self.folder / "code" / version).exists():
+            with atomic(folder) as draft:
+                for name, text in texts.items():
+                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                    (draft / name).write_bytes(text)
+
     def add(self, tables: Mapping[Kind, pa.Table]) -> None:
-        """Keeps one pack's results."""
+        """Stores one pack's results, either all of them or none."""
         with atomic(self.folder / "parts" / str(time.time_ns())) as draft:
             draft.mkdir()
             for kind, table in tables.items():
@@ -74,38 +91,44 @@ class Store:
         """Brings the plan's finished trials into the folder's own files, and all others into the archive."""
         wanted = set(plan.members["trial_id"].to_pylist()) & self.finished()
         parts = lookup.parts(self.folder / "parts")
-        self._archive(_ids([*parts, self.folder]) - wanted)
+        whole_sweeps = [each for each in lookup.parts(self.folder / "archive") if file_of(each, "plan").exists()]
+        self._archive(_ids([*parts, self.folder]) - wanted - _complete(whole_sweeps))
         if not parts and self._is_merged(plan, wanted):
             return
-        for kind in reversed(SCHEMAS):  # trials last, so that a row there always has its details
+        for kind in reversed(SCHEMAS):  # trials go last, so that a row there always has its epochs and predictions
             with atomic(file_of(self.folder, kind)) as draft:
                 self._copy(kind, wanted, draft, plan.relabel)
         for part in parts:
             remove(part.rename(part.with_name(DRAFT + part.name)))
 
     def _is_merged(self, plan: StoredPlan, wanted: set[str]) -> bool:
+        """Whether the main files already hold exactly the wanted trials, under the plan's names."""
         if not all(file_of(self.folder, kind).exists() for kind in SCHEMAS):
             return False
         if any(lookup.trial_ids(file_of(self.folder, kind)) != wanted for kind in ("trials", "epochs")):
             return False
-        names = lookup.gather([file_of(self.folder, "trials")], "trials", wanted, ["task", "studies"])
+        names = lookup.gather([file_of(self.folder, "trials")], "trials", wanted, plan.labels)
         return plan.relabel(names).to_pydict() == names.to_pydict() and wanted <= _complete([self.folder])
 
-    def _archive(self, trials: set[str]) -> None:
+    def _archive(self, trials: set[str], files: Sequence[Path] = ()) -> None:
+        """Copies the rows of these trials, and any other files, into a new folder under `archive/`."""
         if trials:
             with atomic(self.folder / "archive" / str(time.time_ns())) as draft:
                 draft.mkdir()
                 for kind in SCHEMAS:
                     self._copy(kind, trials, file_of(draft, kind), lambda table: table)
+                for file in files:
+                    shutil.copyfile(file, draft / file.name)
 
     def _copy(self, kind: Kind, trials: set[str], path: Path, relabel: Callable[[pa.Table], pa.Table]) -> None:
+        """Writes one kind of rows of these trials to `path`, from wherever in the folder they lie."""
         paths = lookup.files(lookup.sources(self.folder), kind)
         if kind == "trials":
             table = relabel(lookup.gather(paths, kind, trials))
             unused = [name for name in table.column_names if table[name].null_count == len(table)]
             table = table.drop_columns([name for name in unused if name not in SCHEMAS[kind].names])
             _write(path, table.schema, [table.sort_by([(name, "ascending") for name in _TRIAL_ORDER])])
-        else:  # streamed: predictions can outgrow memory
+        else:  # these are streamed, since predictions can outgrow memory
             schema = reduce(_widen, paths, SCHEMAS[kind])
             _write(path, schema, lookup.scan(paths, trials))
 
@@ -113,17 +136,25 @@ class Store:
 _TRIAL_ORDER = ("task", "subject", "session", "seed", "trial_id")
 
 
+def earlier_plan(folder: Path) -> StoredPlan | None:
+    """Returns the plan of the folder's last run, or None if it has none that can be read."""
+    path = file_of(folder, "plan")
+    return StoredPlan.read(path) if path.exists() and is_sound(path) else None
+
+
 def finished_trials(folder: Path) -> set[str]:
-    """Trials whose rows are all there."""
+    """Returns the ids of the trials that have all of their rows in a sweep's folder."""
     return _complete(lookup.sources(folder))
 
 
 def validation_scores(folder: Path, trials: set[str]) -> dict[str, float | None]:
+    """Returns the stored validation score of each of these trials, which is None where it has none."""
     table = lookup.gather(lookup.files(lookup.sources(folder), "trials"), "trials", trials, ["validation_accuracy"])
     return dict(zip(table["trial_id"].to_pylist(), table["validation_accuracy"].to_pylist(), strict=True))
 
 
 def _complete(folders: Sequence[Path]) -> set[str]:
+    """Returns the trials that have a row, their epochs and, unless they diverged, their predictions."""
     ids = {kind: _ids(folders, kind) for kind in SCHEMAS}
     unscored = ids["trials"] - ids["predictions"]
     status = lookup.gather(lookup.files(folders, "trials"), "trials", unscored, ["status"])
@@ -136,6 +167,7 @@ def _ids(folders: Sequence[Path], kind: Kind = "trials") -> set[str]:
 
 
 def _widen(schema: pa.Schema, path: Path) -> pa.Schema:
+    """Returns the schema, extended by the columns of a file."""
     with lookup.reading(path), reader(path) as file:
         return pa.unify_schemas([schema, file.schema_arrow], promote_options="permissive")
 

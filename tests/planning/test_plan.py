@@ -68,16 +68,6 @@ def test_changed_data_renews_only_its_subjects_trials(tmp_path):
     assert [trial.split.subject for id, trial in after.trials.items() if id in before.trials] == ["s3"]
 
 
-def test_editing_a_users_method_renews_its_trials_and_moving_it_does_not(tmp_path):
-    def ids(folder, extra=""):
-        path = toy_space(tmp_path / folder, method="mine.py:MyMethod", params={})
-        (path.parent / "mine.py").write_text((SPACES / "my_method.py").read_text() + extra)
-        return plan_of(path).trials.keys()
-
-    assert ids("a") == ids("b")
-    assert not ids("a") & ids("a", "LIMIT = 1\n")
-
-
 def test_a_parameter_applies_to_the_methods_that_have_it(tmp_path):
     own = f"{SPACES / 'my_method.py'}:MyMethod"
     plan = plan_of(toy_space(tmp_path, studies={"s": {"method": ["cate", own], "width": [4, 8]}}))

@@ -1,5 +1,6 @@
 """CATE (Sensors 2025, 25(18), 5718)."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import pywt
@@ -8,7 +9,7 @@ from pydantic import Field, field_validator
 from cate_sweep.engine.model import Stage
 from cate_sweep.errors import suggest
 from cate_sweep.methods.cate.networks import Classifier, Pretraining
-from cate_sweep.methods.method import Context, Positive, Share, Transfer, Weight
+from cate_sweep.methods.method import Context, Note, Positive, Share, Transfer, Weight
 
 _BRANCHES = {"no_nerm": ("wtrm",), "no_wtrm": ("nerm",)}
 
@@ -41,6 +42,11 @@ class Cate(Transfer):
 
     def stages(self, context: Context) -> list[Stage]:
         return [self._finetuning()] if self.variant == "no_pretrain" else [self._pretraining(), self._finetuning()]
+
+    def notes(self, metrics: Mapping[str, float]) -> list[Note]:
+        if self.variant != "no_nerm" and metrics.get("noise_cap_bound") == 0:
+            return [Note("the cap never bound", parameter="noise_cap")]
+        return []
 
     def _pretraining(self) -> Stage:
         nerm, wtrm = self.variant != "no_nerm", self.variant != "no_wtrm"

@@ -1,0 +1,63 @@
+"""Finds the stored trial that a user means, and rebuilds its config and its split."""
+
+from pathlib import Path
+
+import pyarrow.compute as pc
+
+from cate_sweep.errors import InputError, suggest
+from cate_sweep.planning.builder import TrialBuilder
+from cate_sweep.planning.config import schema_of
+from cate_sweep.planning.trials import Trial
+from cate_sweep.space import Space
+from cate_sweep.store import Results
+
+_KEYS = ["study", "config", "task", "subject", "session", "seed", "trial"]
+
+
+def select_trial(results: Results, selection: dict[str, str]) -> str:
+    """Returns the id of the one trial that has the selected values. If several do, the error lists the choices."""
+    members = results.plan.members.to_pandas(integer_object_nulls=True).rename(columns={"trial_id": "trial"})
+    for key, value in selection.items():
+        known = members[key].map(str)
+        if value not in known.values:
+            raise InputError(
+                f"{results.folder} has no such trial with {key} '{value}'. {suggest(value, known.unique())}"
+            )
+        members = members[known == value]
+    if members["chosen"].any() and members["study"].nunique() == 1 and "config" not in selection:
+        members = members[members["chosen"]]  # naming a search means the config that it chose
+    if members["trial"].nunique() > 1:
+        key = next(key for key in _KEYS if members[key].nunique() > 1)
+        choices = ", ".join(f"'{value}'" for value in members[key].unique()[:30])
+        raise InputError(f"{members['trial'].nunique():,} trials match. Add --{key}, one of: {choices}.")
+    return members["trial"].iloc[0]
+
+
+def rebuild_trial(results: Results, space: Space, trial_id: str, method: str | None) -> Trial:
+    """Plans one stored trial again. Its id differs from `trial_id` if the data or the code has changed since.
+
+    Args:
+        results: The sweep.
+        space: The search space that the sweep ran.
+        trial_id: The stored trial.
+        method: A user's method, to run in place of the file that the search space names.
+    """
+    members = results.plan.members
+    member = members.filter(pc.equal(members["trial_id"], trial_id)).to_pylist()[0]
+    study = next(each for each in results.plan.manifest.studies if each.name == member["study"])
+    swept = study.configs[member["config"]]
+    name = method or (space.method_named(swept["method"]) if "method" in swept else space.method[0])
+    if not method and Path(name).resolve().is_relative_to((results.folder / "code").resolve()):
+        raise InputError(f"{name} is stored with the results, and is run only if you name it with --method.")
+    values = space.params | swept
+    if results.table("trials", ["cut_in_recording"], [trial_id])["cut_in_recording"][0].as_py():
+        values["allow_cut_in_recording"] = True  # version 0.1.0 made such splits without being asked
+    config = schema_of(name, space.protocol).parse(name, values, "sweep.yaml")
+    builder = TrialBuilder(space, "float32" if space.compute_dtype == "auto" else space.compute_dtype)
+    for task in space.tasks:
+        if task.title == member["task"]:
+            builder.add(task, config)
+    for trial in builder.trials.values():
+        if all(member.get(key) == value for key, value in trial.coordinates.items()):
+            return trial
+    raise InputError(f"The data has changed since {results.folder} ran. Run the sweep again.")
