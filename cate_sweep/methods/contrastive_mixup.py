@@ -7,12 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cate_sweep.engine.model import Batch, Stage
-from cate_sweep.methods.beta import symmetric_beta
-from cate_sweep.methods.contrastive import Contrastive, Projected
 from cate_sweep.methods.method import Context, Positive
+from cate_sweep.methods.shared.beta import symmetric_beta
+from cate_sweep.methods.shared.contrastive import ContrastiveEncoder, ContrastiveMethod
 
 
-class Unmixing(Projected):
+class ContrastiveMixupModel(ContrastiveEncoder):
+    """An encoder that learns to tell which two samples a blend was made from, and in what shares."""
+
     def loss(self, batch: Batch) -> Tensor:
         x = batch.x
         partner = torch.rand(x.shape[0], device=x.device).argsort()
@@ -23,7 +25,7 @@ class Unmixing(Projected):
         return -(share * log_p.diagonal() + (1 - share) * log_p.gather(1, partner[:, None])[:, 0]).mean()
 
 
-class ContrastiveMixup(Contrastive):
+class ContrastiveMixup(ContrastiveMethod):
     """Pre-trains by telling which two source samples were blended, and in what shares; then fine-tunes."""
 
     temperature: Positive = 0.5
@@ -31,4 +33,4 @@ class ContrastiveMixup(Contrastive):
 
     def stages(self, context: Context) -> list[Stage]:
         knobs = {"temperature": self.temperature, "mixup_alpha": self.mixup_alpha}
-        return [self._pretraining(Unmixing, knobs), self._finetuning()]
+        return [self._pretraining(ContrastiveMixupModel, knobs), self._finetuning()]

@@ -2,10 +2,12 @@
 
 from torch import Tensor
 
-from cate_sweep.methods.matching import Matched, Matching, block_means, mean_squared_distance
+from cate_sweep.methods.shared.matching import MatchingMethod, MatchingModel, block_means, mean_squared_distance
 
 
-class MomentMatched(Matched):
+class CoralModel(MatchingModel):
+    """Measures the distance between two domains by the means and covariances of their features."""
+
     def penalty(self, z: Tensor) -> Tensor:
         n_domains, n, d = z.shape
         means = z.mean(1)
@@ -15,7 +17,7 @@ class MomentMatched(Matched):
         return 2 * means.var(0).mean() + mean_squared_distance(products) / d**2
 
 
-class Coral(Matching):
+class Coral(MatchingMethod):
     """Penalises differences in mean and covariance between each two subjects' features."""
 
-    network = MomentMatched
+    network = CoralModel

@@ -7,9 +7,9 @@ from torch import nn
 from cate_sweep.engine.model import Batch, Metrics, Shape, Stage, classification
 from cate_sweep.errors import InputError
 from cate_sweep.methods.backbones import Backbone
-from cate_sweep.methods.erm import Classifier, Erm
 from cate_sweep.methods.method import Context, Weight
-from cate_sweep.methods.reversal import reverse_gradient
+from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod
+from cate_sweep.methods.shared.reversal import reverse_gradient
 
 _WIDTH = 256
 
@@ -18,8 +18,11 @@ def _hidden(n_in: int) -> list[nn.Module]:
     return [nn.Linear(n_in, _WIDTH), nn.BatchNorm1d(_WIDTH), nn.ReLU()]
 
 
-class Adversarial(Classifier):
-    """The domains are the batch's subjects or, where it has only one, that subject and the source corpus."""
+class DannModel(BackboneClassifier):
+    """A classifier with a domain discriminator behind a gradient reversal layer.
+
+    The domains are the batch's subjects or, where it has only one, that subject and the source corpus.
+    """
 
     def __init__(self, shape: Shape, backbone: Backbone, width_factor: float) -> None:
         super().__init__(shape, backbone, width_factor)
@@ -30,24 +33,24 @@ class Adversarial(Classifier):
 
     def loss(self, batch: Batch) -> Metrics:
         z = self.features(torch.cat([batch.x, batch.other]) if self.against_source else batch.x)
-        figures = classification(self.head(z[: batch.x.shape[0]]), batch.y)
+        metrics = classification(self.head(z[: batch.x.shape[0]]), batch.y)
         domain = torch.arange(z.shape[0], device=z.device) // (z.shape[0] // self.n_domains)
         predictions = self.discriminator(reverse_gradient(z, self.knob("adversary_weight")))
         domain_loss = F.cross_entropy(predictions, domain)
-        return figures | {"loss": figures["loss"] + domain_loss, "domain_loss": domain_loss}
+        return metrics | {"loss": metrics["loss"] + domain_loss, "domain_loss": domain_loss}
 
 
-class Dann(Erm):
-    """Features from which a discriminator cannot tell the subject, or the source corpus from the target."""
+class Dann(BackboneMethod):
+    """Learns features from which a discriminator cannot tell the subject, or the source from the target."""
 
     adversary_weight: Weight = 1.0  # λ
 
     def stages(self, context: Context) -> list[Stage]:
         knobs = {"adversary_weight": self.adversary_weight}
         if context.has_domains:
-            return self._stages(Adversarial, by_domain=True, knobs=knobs)
+            return self._stages(DannModel, by_domain=True, knobs=knobs)
         if context.has_source:
-            return self._stages(Adversarial, companion="source", knobs=knobs)
+            return self._stages(DannModel, companion="source", knobs=knobs)
         raise InputError(
             "it needs two domains to tell apart. Use protocol: cross-corpus, "
             "or leave-one-subject-out with enough subjects to train on several."

@@ -6,12 +6,14 @@ from torch import Tensor
 
 from cate_sweep.engine.model import Batch, Metrics, Shape, Stage, classification
 from cate_sweep.methods.backbones import Backbone
-from cate_sweep.methods.erm import Classifier, Erm
 from cate_sweep.methods.method import Context, Weight
+from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod
 
 
-class Reweighted(Classifier):
-    log_q: Tensor  # q itself would underflow, and a subject's weight could then never return
+class GroupDroModel(BackboneClassifier):
+    """A classifier whose loss is a weighted sum over subjects, with weights q that it updates at each step."""
+
+    log_q: Tensor  # kept as a logarithm, since a weight that underflowed to 0 could never grow again
 
     def __init__(self, shape: Shape, backbone: Backbone, width_factor: float) -> None:
         super().__init__(shape, backbone, width_factor)
@@ -24,10 +26,10 @@ class Reweighted(Classifier):
         return classification(logits, batch.y) | {"loss": (self.log_q.exp() * losses).sum()}
 
 
-class GroupDro(Erm):
+class GroupDro(BackboneMethod):
     """Shifts weight, step by step, to the subjects with the highest loss."""
 
     group_lr: Weight = 0.1  # η. At 1, the weights leap from one subject to another
 
     def stages(self, context: Context) -> list[Stage]:
-        return self._stages(Reweighted, by_domain=True, knobs={"group_lr": self.group_lr})
+        return self._stages(GroupDroModel, by_domain=True, knobs={"group_lr": self.group_lr})

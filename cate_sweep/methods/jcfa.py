@@ -4,15 +4,15 @@ import torch
 from torch import Tensor, nn
 
 from cate_sweep.engine.model import Batch, Metrics, Model, Shape, Stage, classification
-from cate_sweep.methods.cate.networks import Head
-from cate_sweep.methods.contrastive import Contrastive, Projector, nt_xent
 from cate_sweep.methods.method import Context, Positive, Share, Weight, Width
+from cate_sweep.methods.shared.contrastive import ContrastiveMethod, nt_xent
+from cate_sweep.methods.shared.layers import Head, Projector
 
 _RAISE = 0.1  # the most that a bin gains, as a share of the batch's highest
 
 
 class Branch(nn.Module):
-    """One domain's encoder, which all electrodes share, and its projector into the joint space."""
+    """The encoder of the time or the frequency domain, which all electrodes share, and its projector."""
 
     def __init__(self, n_channels: int, n_in: int, d_electrode: int, d_model: int, d_hidden: int) -> None:
         super().__init__()
@@ -20,13 +20,15 @@ class Branch(nn.Module):
         self.projector = Projector(n_channels * d_electrode, d_model, d_hidden)
 
     def forward(self, x: Tensor, view: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The electrodes' embeddings of `x`, and the projections of `x` and of its view."""
+        """Returns the electrodes' embeddings of `x`, the projection of `x`, and the projection of its view."""
         nodes = self.encoder(torch.cat([x, view]))
         z, n = self.projector(nodes.flatten(1)), x.shape[0]
         return nodes[:n], z[:n], z[n:]
 
 
-class Joint(Model):
+class JcfaEncoder(Model):
+    """The model that is pre-trained: a time branch and a frequency branch, with contrastive losses."""
+
     cosines: Tensor
     sines: Tensor
 
@@ -40,31 +42,32 @@ class Joint(Model):
         self.frequency = Branch(n_channels, fourier.shape[1], d_electrode, d_model, d_hidden)
 
     def spectrum(self, x: Tensor) -> Tensor:
+        """Returns the magnitude of the Fourier transform along the bands."""
         return torch.hypot(x @ self.cosines, x @ self.sines)
 
     def spectrum_view(self, spectrum: Tensor) -> Tensor:
-        """The mean of two copies: one with some bins removed, and one with some raised."""
+        """Returns the mean of two copies of a spectrum: one with some bins removed, and one with some raised."""
         removed, raised = (torch.rand_like(spectrum) < self.knob("bin_prob") for _ in range(2))
         gain = torch.rand_like(spectrum) * _RAISE * spectrum.amax()
         return spectrum + (raised * gain - removed * spectrum) / 2
 
     def contrast(self, x: Tensor) -> tuple[Tensor, Metrics]:
-        """The electrodes' embeddings in both domains, and the losses L_T, L_F and L_A."""
+        """Returns the electrodes' embeddings in both domains, and the losses L_T, L_F and L_A."""
         spectrum, temperature = self.spectrum(x), self.knob("temperature")
         time_nodes, z_time, z_time_view = self.time(x, x + self.knob("noise_sd") * torch.randn_like(x))
         frequency_nodes, z_frequency, z_frequency_view = self.frequency(spectrum, self.spectrum_view(spectrum))
         time, frequency = nt_xent(z_time, z_time_view, temperature), nt_xent(z_frequency, z_frequency_view, temperature)
         align = nt_xent(z_time, z_frequency, temperature)
         loss = self.knob("contrast_weight") * (time + frequency) + self.knob("align_weight") * align
-        figures = {"loss": loss, "time_loss": time, "frequency_loss": frequency, "align_loss": align}
-        return torch.cat([time_nodes, frequency_nodes], -1), figures
+        metrics = {"loss": loss, "time_loss": time, "frequency_loss": frequency, "align_loss": align}
+        return torch.cat([time_nodes, frequency_nodes], -1), metrics
 
     def loss(self, batch: Batch) -> Metrics:
         return self.contrast(batch.x)[1]
 
 
 class GraphConvolution(nn.Module):
-    """Chebyshev's first two terms, X W₀ + L X W₁, on a graph of the electrodes that is learned."""
+    """A Chebyshev convolution of two terms, X W₀ + L X W₁, on a learned graph of the electrodes."""
 
     def __init__(self, n_channels: int, n_in: int, n_out: int) -> None:
         super().__init__()
@@ -78,7 +81,9 @@ class GraphConvolution(nn.Module):
         return (self.own(nodes) + spread - (scale[:, None] * adjacency * scale) @ spread).relu().flatten(1)
 
 
-class GraphClassifier(Joint):
+class JcfaClassifier(JcfaEncoder):
+    """The model that is tested: both branches, a graph convolution and a head. It keeps the contrastive losses."""
+
     def __init__(self, shape: Shape, d_electrode: int, d_model: int, d_hidden: int) -> None:
         super().__init__(shape, d_electrode, d_model, d_hidden)
         self.graph = GraphConvolution(shape.sample[0], 2 * d_electrode, d_electrode)
@@ -89,11 +94,11 @@ class GraphClassifier(Joint):
 
     def loss(self, batch: Batch) -> Metrics:
         nodes, contrasts = self.contrast(batch.x)
-        figures = classification(self.head(self.graph(nodes)), batch.y)
-        return contrasts | figures | {"loss": figures["loss"] + contrasts["loss"]}
+        metrics = classification(self.head(self.graph(nodes)), batch.y)
+        return contrasts | metrics | {"loss": metrics["loss"] + contrasts["loss"]}
 
 
-class Jcfa(Contrastive):
+class Jcfa(ContrastiveMethod):
     """A reconstruction: time and frequency contrast with alignment, then a graph convolution over electrodes."""
 
     d_electrode: Width = 16
@@ -108,6 +113,8 @@ class Jcfa(Contrastive):
         knobs = self.model_dump(include={"temperature", "noise_sd", "bin_prob", "align_weight"})
         size = self.d_electrode
         return [
-            self._pretraining(Joint, knobs | {"contrast_weight": self.pretrain_contrast_weight}, d_electrode=size),
-            self._finetuning(GraphClassifier, knobs | {"contrast_weight": self.contrast_weight}, d_electrode=size),
+            self._pretraining(
+                JcfaEncoder, knobs | {"contrast_weight": self.pretrain_contrast_weight}, d_electrode=size
+            ),
+            self._finetuning(JcfaClassifier, knobs | {"contrast_weight": self.contrast_weight}, d_electrode=size),
         ]

@@ -9,6 +9,8 @@ from cate_sweep.methods.method import BatchSize, Context, Epochs, Method, Positi
 
 
 class Logistic(Model):
+    """One linear layer on the flattened sample."""
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.head = nn.Linear(math.prod(shape.sample), shape.n_classes)

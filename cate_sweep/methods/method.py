@@ -81,18 +81,3 @@ class Method(Schema):
             metrics: Each extra value that the models' losses returned, averaged over the epochs of its stage.
         """
         return []
-
-
-class Transfer(Method):
-    """Pre-training on a source, then fine-tuning: the schedule and sizes that CATE and its baselines share."""
-
-    pretrain_epochs: Epochs = 200
-    pretrain_batch_size: BatchSize = 256
-    pretrain_lr: Positive = 5e-4
-    epochs: Epochs = 20
-    batch_size: BatchSize = 128
-    lr: Positive = 5e-4
-    weight_decay: Weight = 3e-4
-    d_model: Width = 256
-    d_hidden: Width = 128
-    dropout: DropoutRate = 0.1

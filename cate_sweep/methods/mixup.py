@@ -5,12 +5,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cate_sweep.engine.model import Batch, Stage
-from cate_sweep.methods.beta import symmetric_beta
-from cate_sweep.methods.erm import Classifier, Erm
 from cate_sweep.methods.method import Context, Positive
+from cate_sweep.methods.shared.beta import symmetric_beta
+from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod
 
 
-class Mixed(Classifier):
+class MixupModel(BackboneClassifier):
+    """A classifier that trains on blends of two samples and of their labels."""
+
     def loss(self, batch: Batch) -> Tensor:
         """Shuffles the subjects, or the samples of a lone subject, into a ring, and mixes each with the next."""
         n_groups = self.n_domains if self.n_domains > 1 else batch.x.shape[0]
@@ -27,10 +29,10 @@ class Mixed(Classifier):
         return F.cross_entropy(self(mix(batch.x)), mix(is_class.to(shares.dtype)))
 
 
-class Mixup(Erm):
+class Mixup(BackboneMethod):
     """Trains on blends of two subjects' samples, with their labels blended alike."""
 
     mixup_alpha: Positive = 0.2
 
     def stages(self, context: Context) -> list[Stage]:
-        return self._stages(Mixed, by_domain=context.has_domains, knobs={"mixup_alpha": self.mixup_alpha})
+        return self._stages(MixupModel, by_domain=context.has_domains, knobs={"mixup_alpha": self.mixup_alpha})

@@ -3,13 +3,15 @@
 import torch
 from torch import Tensor
 
-from cate_sweep.methods.matching import Matched, Matching, block_means, mean_squared_distance
+from cate_sweep.methods.shared.matching import MatchingMethod, MatchingModel, block_means, mean_squared_distance
 
 _GAMMAS = 1e-3, 1e-2, 0.1, 1, 10, 100, 1000
 _FAR = 50  # exp(-50) is 0 beside 1 even in float64, and a CPU is slow where exp underflows
 
 
-class KernelMatched(Matched):
+class MmdModel(MatchingModel):
+    """Measures the distance between two domains as the maximum mean discrepancy of their features."""
+
     def penalty(self, z: Tensor) -> Tensor:
         z = z.flatten(0, 1)
         gram = z @ z.T
@@ -19,7 +21,7 @@ class KernelMatched(Matched):
         return mean_squared_distance(block_means(kernel, self.n_domains))
 
 
-class Mmd(Matching):
+class Mmd(MatchingMethod):
     """Penalises the maximum mean discrepancy between each two subjects' features."""
 
-    network = KernelMatched
+    network = MmdModel

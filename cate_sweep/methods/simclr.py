@@ -4,13 +4,15 @@ import torch
 from torch import Tensor
 
 from cate_sweep.engine.model import Batch, Stage
-from cate_sweep.methods.contrastive import Contrastive, Projected, nt_xent
 from cate_sweep.methods.method import Context, Positive, Weight
+from cate_sweep.methods.shared.contrastive import ContrastiveEncoder, ContrastiveMethod, nt_xent
 
 
-class TwoViews(Projected):
+class SimclrModel(ContrastiveEncoder):
+    """An encoder that learns to match two random views of each sample."""
+
     def view(self, x: Tensor) -> Tensor:
-        """A gain for each electrode, and noise on each feature."""
+        """Returns `x` with a random gain on each electrode, and noise on each feature."""
         gain = 1 + self.knob("gain_sd") * torch.randn_like(x[..., :1])
         return gain * x + self.knob("noise_sd") * torch.randn_like(x)
 
@@ -19,7 +21,7 @@ class TwoViews(Projected):
         return nt_xent(first, second, self.knob("temperature"))
 
 
-class Simclr(Contrastive):
+class Simclr(ContrastiveMethod):
     """Pre-trains by matching two perturbed views of each source sample, then fine-tunes."""
 
     temperature: Positive = 0.1
@@ -28,4 +30,4 @@ class Simclr(Contrastive):
 
     def stages(self, context: Context) -> list[Stage]:
         knobs = {"temperature": self.temperature, "gain_sd": self.gain_sd, "noise_sd": self.noise_sd}
-        return [self._pretraining(TwoViews, knobs), self._finetuning()]
+        return [self._pretraining(SimclrModel, knobs), self._finetuning()]

@@ -9,8 +9,9 @@ from cate_sweep.engine.pack import Data, Member, Options
 from cate_sweep.engine.probe import probe
 from cate_sweep.engine.training import Trainer
 from cate_sweep.methods.backbones import Backbone
-from cate_sweep.methods.erm import Classifier, Erm
+from cate_sweep.methods.erm import Erm
 from cate_sweep.methods.method import Context
+from cate_sweep.methods.shared.generalization import BackboneClassifier
 from tests.methods.literal import SAMPLE, assert_close, batch_of, gradients, loss_of, model_of
 
 CLIP, IMAGENET = Shape((62, 250, 5), 3), Shape((224, 224, 3), 1000)
@@ -31,7 +32,7 @@ ALONE = Context(has_source=False, has_domains=False)
 )
 def test_number_of_weights(backbone, shape, expected):
     with torch.device("meta"):
-        assert sum(weight.numel() for weight in Classifier(shape, backbone, 1).parameters()) == expected
+        assert sum(weight.numel() for weight in BackboneClassifier(shape, backbone, 1).parameters()) == expected
 
 
 @pytest.mark.parametrize(("backbone", "billions"), [("resnet18", 1.81), ("resnet34", 3.66), ("resnet50", 4.09)])
@@ -44,7 +45,7 @@ def test_resnet_strides_give_torchvisions_count_of_products(backbone, billions):
 @pytest.mark.parametrize("backbone", get_args(Backbone))
 def test_takes_windows_and_clips_and_tells_samples_apart(backbone, sample):
     torch.manual_seed(0)
-    logits = Classifier(Shape(sample, 3), backbone, 1 / 16)(torch.randn(8, *sample))
+    logits = BackboneClassifier(Shape(sample, 3), backbone, 1 / 16)(torch.randn(8, *sample))
     assert logits.shape == (8, 3)
     assert (logits.std(0) > 0).all()
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from cate_sweep.methods.beta import symmetric_beta
-from cate_sweep.methods.contrastive import nt_xent
+from cate_sweep.methods.shared.beta import symmetric_beta
+from cate_sweep.methods.shared.contrastive import nt_xent
 from tests.methods.literal import assert_close, assert_same_loss, batch_of, cross_entropy, loss_of, model_of
 
 B = 5

@@ -9,9 +9,9 @@ import pytest
 import torch
 from scipy import stats
 
-from cate_sweep.methods.beta import symmetric_beta
-from cate_sweep.methods.reversal import reverse_gradient
 from cate_sweep.methods.rsc import below_top
+from cate_sweep.methods.shared.beta import symmetric_beta
+from cate_sweep.methods.shared.reversal import reverse_gradient
 from tests.methods.literal import assert_close, assert_same_loss, batch_of, cross_entropy, gradients, loss_of, model_of
 
 M, B = 4, 6  # domains, and samples of each

@@ -9,7 +9,8 @@ from pydantic import Field, field_validator
 from cate_sweep.engine.model import Stage
 from cate_sweep.errors import suggest
 from cate_sweep.methods.cate.networks import Classifier, Pretraining
-from cate_sweep.methods.method import Context, Note, Positive, Share, Transfer, Weight
+from cate_sweep.methods.method import Context, Note, Positive, Share, Weight
+from cate_sweep.methods.shared.transfer import Transfer
 
 _BRANCHES = {"no_nerm": ("wtrm",), "no_wtrm": ("nerm",)}
 

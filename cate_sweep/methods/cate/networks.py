@@ -9,24 +9,9 @@ from torch import Tensor, nn
 
 from cate_sweep.engine.model import Batch, Dropout, Metrics, Model, Shape
 from cate_sweep.methods.cate.views import WaveletView, noise_scale
+from cate_sweep.methods.shared.layers import Extractor, Head
 
 RESIDUAL_SCALE = 0.1  # α
-
-
-class Extractor(nn.Sequential):
-    """Eq. 8."""
-
-    def __init__(self, shape: Shape, d_model: int) -> None:
-        first, second = nn.Linear(math.prod(shape.sample), d_model), nn.Linear(d_model, d_model)
-        super().__init__(nn.Flatten(), first, nn.GELU(), nn.LayerNorm(d_model), second)
-
-
-class Head(nn.Sequential):
-    """Eq. 28-30."""
-
-    def __init__(self, d_model: int, d_hidden: int, n_classes: int) -> None:
-        first, second = nn.Linear(d_model, d_hidden), nn.Linear(d_hidden, n_classes)
-        super().__init__(first, nn.LayerNorm(d_hidden), nn.GELU(), Dropout(), second)
 
 
 class Pretraining(Model):

@@ -13,7 +13,7 @@ Factors = tuple[Tensor, Tensor]  # τ of shape (batch, 1), and Δ of shape (batc
 
 
 class Attention(nn.Module):
-    """softmax((τ QKᵀ + Δ) / √d) V. Without factors, τ is 1 and Δ is 0."""
+    """Multi-head self-attention, softmax((τ QKᵀ + Δ) / √d) V. Without factors, τ is 1 and Δ is 0."""
 
     def __init__(self, d_model: int, heads: int) -> None:
         super().__init__()
@@ -33,6 +33,8 @@ class Attention(nn.Module):
 
 
 class Layer(nn.Module):
+    """One Transformer layer: attention and a feed-forward network, each normalised first and with a residual."""
+
     def __init__(self, d_model: int, heads: int) -> None:
         super().__init__()
         self.norm, self.attention, self.dropout = nn.LayerNorm(d_model), Attention(d_model, heads), Dropout()
@@ -45,6 +47,8 @@ class Layer(nn.Module):
 
 
 class Encoder(nn.ModuleList):
+    """A stack of Transformer layers, which all get the same factors."""
+
     def __init__(self, d_model: int, heads: int, depth: int) -> None:
         super().__init__(Layer(d_model, heads) for _ in range(depth))
 
@@ -55,7 +59,7 @@ class Encoder(nn.ModuleList):
 
 
 class Projector(nn.Module):
-    """A factor, from the tokens and one of their statistics."""
+    """Predicts log τ or Δ from the tokens and from their standard deviation or mean."""
 
     def __init__(self, n_tokens: int, d_model: int, n_outputs: int) -> None:
         super().__init__()
@@ -71,7 +75,7 @@ class Projector(nn.Module):
 
 
 class Nonstationary(nn.Module):
-    """Runs an encoder with τ and Δ, which tell it of the statistics that standardising the tokens removes."""
+    """Runs an encoder with τ and Δ, which carry the statistics that standardising the tokens removes."""
 
     def __init__(self, n_tokens: int, d_model: int, standardise: bool) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""From raw EEG to two streams of tokens, as in EEG-TransNet."""
+"""Turns raw EEG into two streams of tokens, as in EEG-TransNet."""
 
 from typing import Any
 
@@ -13,8 +13,8 @@ KERNELS = 15, 25, 51, 65  # samples
 class TemporalSpatial(nn.Module):
     """Temporal convolutions, BatchNorm, a spatial convolution, BatchNorm and ELU.
 
-    The first three are affine, so they run as one convolution. Their result between them, `d_model` times as large
-    as the input, is never made: its batch statistics follow from the input's.
+    The first three are affine, so they run as one convolution. The output of the temporal convolutions, which is
+    `d_model` times as large as the input, is never computed: its batch statistics follow from those of the input.
     """
 
     def __init__(self, n_channels: int, d_model: int, kernel_scale: float) -> None:
@@ -27,7 +27,7 @@ class TemporalSpatial(nn.Module):
         self.spatial_norm = nn.BatchNorm1d(d_model)
 
     def forward(self, x: Tensor) -> Tensor:
-        """(batch, channels, times) -> (batch, d_model, times)."""
+        """Maps (batch, channels, times) to (batch, d_model, times)."""
         n_times, half = x.shape[-1], self.size // 2
         length = next_fast_len(n_times + 2 * half, real=True)
         x = F.pad(x, (half, length - n_times - half))
@@ -52,19 +52,19 @@ class TemporalSpatial(nn.Module):
 
 
 def _convolve(spectrum: Tensor, kernel: Tensor, length: int) -> Tensor:
-    """A circular `conv1d`, as one small matrix product for each frequency."""
+    """Computes a circular `conv1d` from the input's spectrum, as one small matrix product for each frequency."""
     response = torch.fft.rfft(kernel.flip(-1), length)
     product = spectrum.permute(2, 0, 1).contiguous() @ response.permute(2, 1, 0).contiguous()
     return torch.fft.irfft(product.permute(1, 2, 0), length)
 
 
 def _window_moments(rows: Tensor, spectrum: Tensor, n_windows: int, size: int) -> tuple[Tensor, Tensor]:
-    """The mean and covariance of the first `n_windows` windows of `size` samples in each row."""
+    """Returns the mean and covariance of the first `n_windows` windows of `size` samples, over all rows."""
     length, lags = rows.shape[1], torch.arange(size, device=rows.device)
-    # Over all windows of a row bent into a circle, a sum of products depends on the lag alone.
+    # Over all windows of a row that wraps around, a sum of products depends on the lag alone.
     autocorrelation = torch.fft.irfft(torch.view_as_real(spectrum).square().sum(0).sum(-1), length)
     products = autocorrelation[(lags[:, None] - lags).abs()]
-    # Those that start past the first `n_windows` are taken off again.
+    # Subtract the windows that start after the first `n_windows`.
     seam = torch.cat([rows[:, n_windows:], rows[:, : size - 1]], 1)
     surplus = torch.arange(length - n_windows, device=rows.device)[:, None] + lags
     products = products - (seam.T @ seam)[surplus[:, :, None], surplus[:, None]].sum(0)
@@ -80,7 +80,7 @@ def _track(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
 
 
 class Pooling(nn.Module):
-    """The mean and the log variance of sliding windows. Averaging is a product with a matrix."""
+    """Takes the mean and the log variance of sliding windows, each as a product with an averaging matrix."""
 
     averaging: Tensor
 
@@ -91,8 +91,8 @@ class Pooling(nn.Module):
         self.register_buffer("averaging", ((lag >= 0) & (lag < size)).double().T.contiguous() / size, persistent=False)
 
     def forward(self, h: Tensor) -> Tensor:
-        """(batch, d_model, times) -> (batch, 2, tokens, d_model)."""
-        level = h.detach().mean(-1, keepdim=True)  # taken off, or a small variance would be lost to rounding
+        """Maps (batch, d_model, times) to (batch, 2, tokens, d_model), with the means first."""
+        level = h.detach().mean(-1, keepdim=True)  # centring keeps a small variance from being rounded away
         h = h - level
         mean = h @ self.averaging
         variance = (h.square() @ self.averaging - mean.square()) * (self.size / (self.size - 1))

@@ -7,13 +7,13 @@ _ITERATIONS = 40  # each grows a small singular value by half: enough for those 
 
 
 def discrepancy(source: Tensor, target: Tensor) -> Tensor:
-    """(‖P_s‖_* − ‖P_t‖_*) / B, from the logits of two batches of one size."""
+    """Returns (‖P_s‖_* − ‖P_t‖_*) / B, given the logits of a source and a target batch of size B."""
     norms = nuclear_norm(torch.stack([source, target]).softmax(-1))
     return (norms[0] - norms[1]) / source.shape[0]
 
 
 def nuclear_norm(p: Tensor) -> Tensor:
-    """For P = USVᵀ this is ⟨UVᵀ, P⟩, and its gradient is UVᵀ.
+    """Returns the nuclear norm of each matrix. For P = USVᵀ it is ⟨UVᵀ, P⟩, and its gradient is UVᵀ.
 
     The Newton-Schulz iteration finds UVᵀ. An SVD would raise on one model's NaN, and make a GPU wait for the host.
     """

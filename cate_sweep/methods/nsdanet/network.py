@@ -9,12 +9,14 @@ from cate_sweep.methods.nsdanet.attention import Encoder, Nonstationary
 from cate_sweep.methods.nsdanet.convolution import Pooling, TemporalSpatial
 from cate_sweep.methods.nsdanet.discrepancy import discrepancy
 from cate_sweep.methods.nsdanet.recombination import recombine
-from cate_sweep.methods.reversal import reverse_gradient
+from cate_sweep.methods.shared.reversal import reverse_gradient
 
 _MAX_TOKENS = 512  # attention's memory grows with their square
 
 
 class Network(Model):
+    """EEG-TransNet with optional non-stationary attention, recombination, and adaptation to unlabelled test data."""
+
     def __init__(
         self,
         shape: Shape,
@@ -55,14 +57,15 @@ class Network(Model):
             return classification(self(x), y)
 
         z = self.features(torch.cat([x, batch.other]))  # one batch, so that BatchNorm sees both domains
-        figures = classification(self.head(z[:-n]), y)
+        metrics = classification(self.head(z[:-n]), y)
         # The head, as the critic, widens the discrepancy; through the reversal, the features close it.
         strength = 2 * torch.sigmoid(batch.step / self.knob("nwd_ramp")) - 1
         nwd = discrepancy(*(self.head(reverse_gradient(part, strength)) for part in (z[:n], z[-n:])))
-        return figures | {"loss": figures["loss"] - self.knob("nwd_weight") * nwd, "nwd": nwd}
+        return metrics | {"loss": metrics["loss"] - self.knob("nwd_weight") * nwd, "nwd": nwd}
 
 
 def _count_tokens(shape: Shape, pool_size: int, pool_stride: int, segments: int | None) -> int:
+    """Returns the number of tokens that pooling makes of a window, and refuses a window too short or too long."""
     n_times = shape.sample[1]
     for name, least in ("pool_size", pool_size), ("segments", segments or 1):
         if n_times < least:

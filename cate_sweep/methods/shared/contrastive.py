@@ -1,19 +1,19 @@
-"""What CATE's contrastive baselines share: its schedule and layers, a projector, and the NT-Xent loss."""
+"""The models, the stages and the NT-Xent loss that the contrastive baselines share."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from cate_sweep.engine.model import Model, Shape, Stage
-from cate_sweep.methods.cate.networks import Extractor, Head
-from cate_sweep.methods.method import Transfer
+from cate_sweep.methods.shared.layers import Extractor, Head, Projector
+from cate_sweep.methods.shared.transfer import Transfer
 
 
 def nt_xent(first: Tensor, second: Tensor, temperature: Tensor) -> Tensor:
-    """Each of the 2B embeddings must pick out its other view from all the rest."""
+    """Returns SimCLR's loss, in which each of the 2B embeddings must pick out its other view from all the rest."""
     z = F.normalize(torch.cat([first, second]))
     scaled = z / temperature
     itself = torch.eye(z.shape[0], dtype=torch.bool, device=z.device)
@@ -21,13 +21,8 @@ def nt_xent(first: Tensor, second: Tensor, temperature: Tensor) -> Tensor:
     return (everyone - (scaled * z.roll(first.shape[0], 0)).sum(1)).mean()
 
 
-class Projector(nn.Sequential):
-    def __init__(self, n_in: int, d_model: int, d_hidden: int) -> None:
-        super().__init__(nn.Linear(n_in, d_model), nn.BatchNorm1d(d_model), nn.ReLU(), nn.Linear(d_model, d_hidden))
-
-
-class Projected(Model):
-    """CATE's extractor, under a projector that fine-tuning discards."""
+class ContrastiveEncoder(Model):
+    """The model that is pre-trained: an extractor, under a projector that fine-tuning discards."""
 
     def __init__(self, shape: Shape, d_model: int, d_hidden: int) -> None:
         super().__init__()
@@ -35,11 +30,13 @@ class Projected(Model):
         self.projector = Projector(d_model, d_model, d_hidden)
 
     def project(self, *views: Tensor) -> tuple[Tensor, ...]:
-        """In one batch: separate batch statistics would tell the views apart."""
+        """Returns each view's projection. They share one batch, since separate batch statistics would reveal them."""
         return self.projector(self.extractor(torch.cat(views))).unflatten(0, (len(views), -1)).unbind()
 
 
-class FineTuned(Model):
+class FineTunedClassifier(Model):
+    """The model that is tested: the pre-trained extractor, with a new head."""
+
     def __init__(self, shape: Shape, d_model: int, d_hidden: int) -> None:
         super().__init__()
         self.extractor = Extractor(shape, d_model)
@@ -49,17 +46,24 @@ class FineTuned(Model):
         return self.extractor(x)
 
 
-class Contrastive(Transfer):
-    """Pre-training on the source, then fine-tuning of all weights on the target."""
+class ContrastiveMethod(Transfer):
+    """The base of methods that pre-train on the source, and then fine-tune all weights on the target."""
 
     def _pretraining(self, model: type[Model], knobs: Mapping[str, float], **settings: int) -> Stage:
         schedule = self.pretrain_epochs, self.pretrain_batch_size
-        return Stage("pretrain", model, *schedule, data="source", lr=self.pretrain_lr, **self._both(knobs, settings))
+        return Stage(
+            "pretrain", model, *schedule, data="source", lr=self.pretrain_lr, **self._common_fields(knobs, settings)
+        )
 
-    def _finetuning(self, model: type[Model] = FineTuned, knobs: Mapping[str, float] = {}, **settings: int) -> Stage:
+    def _finetuning(
+        self, model: type[Model] = FineTunedClassifier, knobs: Mapping[str, float] = {}, **settings: int
+    ) -> Stage:
         knobs = {"dropout": self.dropout, **knobs}
-        return Stage("finetune", model, self.epochs, self.batch_size, lr=self.lr, **self._both(knobs, settings))
+        return Stage(
+            "finetune", model, self.epochs, self.batch_size, lr=self.lr, **self._common_fields(knobs, settings)
+        )
 
-    def _both(self, knobs: Mapping[str, float], settings: dict[str, int]) -> dict[str, Any]:
+    def _common_fields(self, knobs: Mapping[str, float], settings: dict[str, int]) -> dict[str, Any]:
+        """Returns the fields that both stages have in common."""
         sizes = {"d_model": self.d_model, "d_hidden": self.d_hidden}
         return {"settings": sizes | settings, "weight_decay": self.weight_decay, "knobs": knobs}

@@ -4,6 +4,9 @@ from torch import Tensor
 
 
 def reverse_gradient(x: Tensor, strength: Tensor | float) -> Tensor:
-    """Exactly `x`, with its gradient multiplied by `-strength`. Unlike an `autograd.Function`, it runs under `vmap`."""
+    """Returns `x` unchanged, but multiplies its gradient by `-strength`.
+
+    It is plain arithmetic because an `autograd.Function` would not run under `vmap`.
+    """
     fixed = x.detach()
     return fixed + strength * (fixed - x)

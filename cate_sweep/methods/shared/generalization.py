@@ -1,0 +1,65 @@
+"""The model and the parameters that all domain-generalisation objectives share.
+
+Defaults are those of "Benchmarking Domain Generalization on EEG-based Emotion Recognition", section III-A.
+"""
+
+from typing import Any
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from cate_sweep.engine.model import Model, Shape, Stage
+from cate_sweep.methods.backbones import Backbone, build
+from cate_sweep.methods.backbones.rbm import Rbm
+from cate_sweep.methods.method import BatchSize, Epochs, Method, Positive, Weight
+
+
+class BackboneClassifier(Model):
+    """A backbone with a linear head.
+
+    A subclass builds its own layers after these, so that all objectives start from the same weights.
+    """
+
+    head: nn.Linear
+
+    def __init__(self, shape: Shape, backbone: Backbone, width_factor: float) -> None:
+        super().__init__()
+        self.backbone, n_features = build(backbone, shape, width_factor)
+        self.head = nn.Linear(n_features, shape.n_classes)
+        self.n_domains = shape.n_domains
+
+    def features(self, x: Tensor) -> Tensor:
+        return self.backbone(x)
+
+    def by_domain(self, rows: Tensor) -> Tensor:
+        """Reshapes a batch's rows to (domains, samples, ...)."""
+        return rows.unflatten(0, (self.n_domains, -1))
+
+
+class BackboneMethod(Method):
+    """The base of methods that train any of the backbones, each with an objective of its own."""
+
+    backbone: Backbone = "mlp2"
+    width_factor: float = Field(1.0, gt=0, le=16)
+    epochs: Epochs = 50
+    batch_size: BatchSize = 32  # samples from each training subject
+    lr: Positive = 1e-2
+    weight_decay: Weight = 5e-4
+
+    # These apply to each of the two RBMs of the `dbn` backbone.
+    pretrain_epochs: Epochs = 10
+    pretrain_batch_size: BatchSize = 32
+    pretrain_lr: Positive = 1e-4
+
+    def _stages(self, model: type[BackboneClassifier], **own: Any) -> list[Stage]:
+        """Returns the backbone's pre-training, if it has any, and a stage for `model` with the extra fields `own`."""
+        settings = {"backbone": self.backbone, "width_factor": self.width_factor}
+        own |= {"lr": self.lr, "weight_decay": self.weight_decay}
+        training = Stage("train", model, self.epochs, self.batch_size, settings, **own)
+        return [self._rbm(1), self._rbm(2), training] if self.backbone == "dbn" else [training]
+
+    def _rbm(self, layer: int) -> Stage:
+        """Returns the stage that pre-trains one layer of the deep belief network, without labels."""
+        schedule = self.pretrain_epochs, self.pretrain_batch_size
+        settings = {"layer": layer, "width_factor": self.width_factor}
+        return Stage(f"rbm{layer}", Rbm, *schedule, settings, labelled=False, lr=self.pretrain_lr)
