@@ -6,7 +6,7 @@ from typing import Any
 
 
 class InputError(Exception):
-    """Bad input. The message names the file, the cause and the way on."""
+    """A mistake in a search space, its data or a method. The message names the file, the cause and what to do."""
 
 
 class Incomplete(Exception):
@@ -18,7 +18,7 @@ class Incomplete(Exception):
 
 
 def suggest(word: object, known: Iterable[object]) -> str:
-    """A sentence that offers the nearest known name, or else lists them."""
+    """Returns a sentence that offers the known name nearest to `word`, or else lists the known names."""
     names = [str(name) for name in known]
     if nearest := get_close_matches(str(word).lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"

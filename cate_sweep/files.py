@@ -1,4 +1,4 @@
-"""Writing files so that a crash never leaves half of one."""
+"""Writes files so that a crash never leaves half of one."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ DRAFT = ".draft-"
 
 
 def cache_folder(name: str) -> Path:
-    """A folder for what can be computed again."""
+    """Returns the named folder within the user's cache, or within `CATE_SWEEP_CACHE`, and creates it if need be."""
     folder = Path(os.environ.get("CATE_SWEEP_CACHE") or user_cache_path("cate-sweep")) / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -30,7 +30,7 @@ def atomic(path: Path) -> Iterator[Path]:
             with written.open("r+b") as file:
                 os.fsync(file.fileno())
         draft.replace(path)
-        _sync(path.parent)  # or a power cut could undo this, yet keep a later removal of what it replaces
+        _sync(path.parent)  # makes the rename durable before the caller deletes what it replaces
     except OSError as error:
         if error.errno is None or DRAFT not in str(error.filename or DRAFT):
             raise
@@ -40,7 +40,8 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def _sync(folder: Path) -> None:
-    with suppress(OSError):  # not every file system can
+    """Flushes a folder's list of names to the disk."""
+    with suppress(OSError):  # some file systems do not support it
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
@@ -49,6 +50,7 @@ def _sync(folder: Path) -> None:
 
 
 def remove(path: Path) -> None:
+    """Deletes a file or a whole folder, if it exists."""
     if path.is_dir():
         shutil.rmtree(path)
     else:

@@ -1,4 +1,4 @@
-"""Validating what users write, with errors that they can act on."""
+"""Validates what users write, with errors that they can act on."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -9,6 +9,8 @@ from cate_sweep.errors import InputError, suggest
 
 
 class Schema(BaseModel):
+    """A frozen pydantic model that refuses unknown keys, and suggests the nearest known one."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -29,13 +31,14 @@ class Schema(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _no_truth_for_a_number(cls, value: Any, info: ValidationInfo) -> Any:
+    def _refuse_bool_for_number(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation in (int, float):
             raise ValueError(f"should be a number, not {str(value).lower()}")
         return value
 
     @classmethod
     def parse(cls, values: object, where: object) -> Self:
+        """Validates values. The first mistake raises an `InputError` whose message starts with `where`."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -43,8 +46,9 @@ class Schema(BaseModel):
 
 
 def _explain(error: ValidationError) -> str:
+    """Rewrites pydantic's first error as one sentence that names the key."""
     problem = error.errors()[0]
-    path = ".".join(str(key) for key in problem["loc"] if not str(key).startswith("<"))  # a union's tag
+    path = ".".join(str(key) for key in problem["loc"] if not str(key).startswith("<"))  # skips a union's <tag>
     message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if problem["type"] == "missing":
         return f"'{path}' is missing. Add it."
@@ -56,4 +60,6 @@ def _explain(error: ValidationError) -> str:
         message += ". To try several values, list them in a study"
     if problem["type"] != "value_error" and not isinstance(problem["input"], dict | list):
         message += f", not {problem['input']!r:.60}"
-    return f"{path}: " * bool(path) + message + "." * (message[-1] not in ".?")
+    if message[-1] not in ".?":
+        message += "."
+    return f"{path}: {message}" if path else message

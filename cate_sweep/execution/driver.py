@@ -1,4 +1,4 @@
-"""The driver's part: hand out jobs, and keep what comes back."""
+"""The driver hands packs to an executor, and stores the results that come back."""
 
 import errno
 import sys
@@ -19,27 +19,39 @@ from cate_sweep.store.stages import Checkpoints, Stages
 
 
 class Driver:
+    """Coordinates a run from the main process. It is the only writer of results.
+
+    An executor calls `take` for a pack and `job` for what its worker needs. It reports back with `note`, and
+    then with `finish` or `fail`. A finished pack can make others ready, and can make a search add trials.
+
+    Attributes:
+        failures: The trials that were given up, each with the text of its error.
+    """
+
     def __init__(self, plan: Plan, store: Store, trials: Iterable[Trial], packer: Packer, display: Display) -> None:
         self._plan, self._store, self._costs, self._display = plan, store, plan.costs, display
         self._stages, self._checkpoints = Stages(store.folder), Checkpoints(store.folder)
         self._queue = Queue(self._stages, plan.costs, packer)
-        self._trials: defaultdict[str, list[Trial]] = defaultdict(list)  # by their last training
-        self._shares: dict[Pack, float] = {}  # of the packs that are out
+        self._trials: defaultdict[str, list[Trial]] = defaultdict(list)  # unfinished, by their last stage run's id
+        self._shares: dict[Pack, float] = {}  # how much of each running pack is done
         self._seconds_done = 0.0
-        self._open, self._planned = 0, len(plan.trials)
+        self._n_unfinished, self._n_stored = 0, len(plan.trials)
         self.failures: list[tuple[Trial, str]] = []
         self._add(trials)
 
     @property
     def has_packs(self) -> bool:
+        """Whether `take` would return a pack now."""
         return self._queue.has_packs
 
     def take(self) -> Pack | None:
+        """Returns the next pack to train, or None if none is ready yet."""
         if pack := self._queue.take():
             self._shares[pack] = 0
         return pack
 
     def job(self, pack: Pack) -> Job:
+        """Returns what a worker needs to train a pack, including its parents' weights and any checkpoints."""
         stage_runs = pack.stage_runs
         parents = {stage_run.parent.id for stage_run in stage_runs if stage_run.parent}
         embedded = (
@@ -57,13 +69,15 @@ class Driver:
         )
 
     def note(self, pack: Pack, progress: Progress) -> None:
+        """Takes a running pack's progress: it stores any checkpoints, and updates the display."""
         self._shares[pack] = progress.share
         for stage_run, checkpoint in zip(pack.stage_runs, progress.checkpoints or (), strict=False):
             self._checkpoints.write(stage_run.id, checkpoint)
-            pack.attempts = 0  # it is getting on, so a long training may outlast any number of machines
+            pack.attempts = 0  # a pack that makes progress may outlast any number of lost machines
         self._show()
 
     def finish(self, pack: Pack, finished: list[Finished]) -> None:
+        """Stores a pack's weights and rows, given one result for each of its stage runs."""
         results = []
         for stage_run, outcome in zip(pack.stage_runs, finished, strict=True):
             if outcome.weights is not None:
@@ -81,39 +95,46 @@ class Driver:
         self._close(pack, pack.stage_runs, {result.trial.id: result.validation_score for result in results})
 
     def fail(self, pack: Pack, error: str) -> None:
-        print(f"A pack of {len(pack.stage_runs)} failed:\n{error.strip()}\n", file=sys.stderr)  # into Ray's log
+        """Takes a pack's error. Its stage runs are queued again or, after their last attempt, given up."""
+        print(
+            f"A pack of {len(pack.stage_runs)} failed:\n{error.strip()}\n", file=sys.stderr
+        )  # this goes to the sweep's log
         lost = self._queue.fail(pack)
         trials = [trial for stage_run in lost for trial in self._trials.pop(stage_run.id, [])]
         self.failures += [(trial, error) for trial in trials]
         self._close(pack, lost, {trial.id: None for trial in trials})
 
     def _close(self, pack: Pack, ended: list[StageRun], scores: Scores) -> None:
+        """Ends a pack, tells the plan the scores of the trials that ended, and queues any that searches add."""
         del self._shares[pack]
-        self._open -= len(scores)
+        self._n_unfinished -= len(scores)
         self._seconds_done += sum(map(self._costs.seconds, ended))
         added = self._plan.advance(scores)
-        if len(self._plan.trials) > 1.05 * self._planned:  # not each round, or a long search would take quadratic time
+        if len(self._plan.trials) > 1.05 * self._n_stored:  # writing it every round would take quadratic time
             self._store.write_plan(self._plan.stored())
-            self._planned = len(self._plan.trials)
+            self._n_stored = len(self._plan.trials)
         self._add(added)
 
     def _add(self, trials: Iterable[Trial]) -> None:
+        """Queues the stage runs that these trials need."""
         for trial in trials:
-            self._open += 1
+            self._n_unfinished += 1
             self._trials[trial.last.id].append(trial)
             self._queue.add(trial.last)
         self._show()
 
     def _weights(self, id: str) -> dict:
+        """Reads the stored weights of a stage run that others start from."""
         if (weights := self._stages.weights(id)) is None:
             raise FileNotFoundError(errno.ENOENT, "it was lost during the sweep", str(self._stages.path(id)))
         return weights
 
     def _show(self) -> None:
+        """Updates the display. The share that is done is weighted by each stage run's estimated time."""
         running = (
             len(pack.stage_runs) * self._costs.seconds(pack.stage_runs[0]) * share
             for pack, share in self._shares.items()
         )
         share = (self._seconds_done + sum(running)) / (self._queue.seconds or 1)
         planned, failed = len(self._plan.trials), len(self.failures)
-        self._display.show(Tally(planned - self._open - failed, planned, failed, share))
+        self._display.show(Tally(planned - self._n_unfinished - failed, planned, failed, share))

@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar on a terminal, and a line now and then in a log."""
+"""Shows progress on standard error: as a bar on a terminal, and as an occasional line in a log."""
 
 import io
 import logging
@@ -18,7 +18,7 @@ _LINE_SECONDS = 30
 
 @contextmanager
 def diverted(path: Path) -> Iterator[None]:
-    """Sends what libraries print to a file. The package's own warnings stay where they were."""
+    """Sends standard output and standard error to a file, apart from cate-sweep's own log messages."""
     with ExitStack() as stack:
         if not (log := logging.getLogger("cate_sweep")).hasHandlers():
             log.addHandler(handler := logging.StreamHandler())
@@ -30,7 +30,10 @@ def diverted(path: Path) -> Iterator[None]:
 
 
 class _Log(io.TextIOBase):
-    """Never closed and never failing, since libraries keep the streams that they find, and disks fill up."""
+    """A text stream that appends to a file.
+
+    It can be written to for ever, since libraries keep the streams that they find, and it ignores a full disk.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()
@@ -42,15 +45,19 @@ class _Log(io.TextIOBase):
 
 
 class Tally(NamedTuple):
+    """The counts of trials that the display shows."""
+
     done: int
     planned: int
     failed: int
-    share: float  # of this run's work
+    share: float  # how much of this run's work is done, from 0 to 1
 
 
 class Display:
+    """Shows a run's progress and the time left, while its `with` block lasts."""
+
     def __init__(self) -> None:
-        self._console = Console(file=sys.stderr)  # the real one, also while Ray's output goes to its log
+        self._console = Console(file=sys.stderr)  # keeps the real stream while `diverted` replaces it
         columns = BarColumn(24), TimeElapsedColumn(), TextColumn("{task.description}")
         self._bar = Progress(
             *columns,
@@ -63,7 +70,7 @@ class Display:
         )
         self._task = self._bar.add_task("starting", total=1)
         self._printed = time.monotonic()
-        self._first: tuple[float, float] | None = None  # time and share, once start-up is over
+        self._first: tuple[float, float] | None = None  # the time and share at the first sign of progress
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -73,6 +80,7 @@ class Display:
         self._bar.live.stop()
 
     def show(self, tally: Tally) -> None:
+        """Updates the bar or, where standard error is no terminal, prints a line every 30 seconds."""
         now = time.monotonic()
         text = f"{tally.done:,}/{tally.planned:,} trials, {tally.failed:,} failed"
         if self._first is None and tally.share:

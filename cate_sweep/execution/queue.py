@@ -1,4 +1,4 @@
-"""What is left to train: stages wait for their parents, and a pack that fails is halved."""
+"""The queue of stage runs that are left to train."""
 
 import heapq
 from collections import defaultdict
@@ -11,22 +11,29 @@ from cate_sweep.planning.costs import Costs
 from cate_sweep.planning.trials import StageRun
 from cate_sweep.store.stages import Stages
 
-ATTEMPTS = 3  # of a training on its own, since its machine may be what failed
+ATTEMPTS = 3  # for a stage run on its own, since the fault may have been its machine's
 
 
 class Queue:
+    """Holds the stage runs that are left to train, and hands them out in packs once their parents are stored.
+
+    Attributes:
+        histories: The metrics by epoch of each finished stage run that others start from, by its id.
+        seconds: The estimated time of all the stage runs that were ever added.
+    """
+
     def __init__(self, stages: Stages, costs: Costs, packer: Packer) -> None:
         self._stages, self._costs, self._packer = stages, costs, packer
-        self.histories: dict[str, Arrays] = {}  # of the finished stages that others start from
-        self.seconds = 0.0  # all the work that was ever added
-        self._open: set[str] = set()
-        self._waiting: defaultdict[str, list[StageRun]] = defaultdict(list)  # by parent
+        self.histories: dict[str, Arrays] = {}
+        self.seconds = 0.0
+        self._open: set[str] = set()  # the ids of the stage runs that are waiting, ready or running
+        self._waiting: defaultdict[str, list[StageRun]] = defaultdict(list)  # by their parent's id
         self._ready: list[StageRun] = []
         self._packs: list[tuple[bool, float, int, Pack]] = []
         self._order = count()
 
     def add(self, stage_run: StageRun) -> None:
-        """With those of its ancestors that are not stored."""
+        """Queues a stage run, together with any of its ancestors whose weights are not stored yet."""
         if stage_run.id in self._open:
             return
         self._open.add(stage_run.id)
@@ -41,22 +48,29 @@ class Queue:
 
     @property
     def has_packs(self) -> bool:
+        """Whether `take` would return a pack now."""
         return bool(self._ready or self._packs)
 
     def take(self) -> Pack | None:
+        """Packs the stage runs that have become ready, and returns the most urgent pack, or None if there is none."""
         if self._ready:
             self._push(self._packer.cut(self._ready))
             self._ready = []
         return heapq.heappop(self._packs)[-1] if self._packs else None
 
     def finish(self, stage_run: StageRun, history: Arrays) -> None:
+        """Marks a stage run as done, which makes those that start from it ready."""
         self._open.remove(stage_run.id)
         if not stage_run.is_last:
             self.histories[stage_run.id] = history
             self._ready += self._waiting.pop(stage_run.id, [])
 
     def fail(self, pack: Pack) -> list[StageRun]:
-        """Tries again where that can help. Returns the trainings that are given up."""
+        """Queues a failed pack again, and returns the stage runs that are given up instead.
+
+        A pack of several is halved, to isolate the one at fault. A single stage run gets `ATTEMPTS` tries, and is
+        then given up together with all that would have started from it.
+        """
         stage_runs = pack.stage_runs
         if half := len(stage_runs) // 2:
             self._push(map(self._packer.pack, (stage_runs[:half], stage_runs[half:])))
@@ -72,13 +86,14 @@ class Queue:
         return lost
 
     def _is_stored(self, stage_run: StageRun) -> bool:
+        """Whether a stage run has finished, in this run or an earlier one. It loads the history of an earlier one."""
         unknown = stage_run.id not in self.histories and stage_run.id not in self._open
         if unknown and (history := self._stages.history(stage_run.id)) is not None:
             self.histories[stage_run.id] = history
         return stage_run.id in self.histories
 
     def _push(self, packs: Iterable[Pack]) -> None:
-        """First the stages that others wait for, and the longest of those, so that the end has no stragglers."""
+        """Queues packs: first those that others wait for, and longer before shorter, so that workers end together."""
         for pack in packs:
             first = pack.stage_runs[0]
             seconds = len(pack.stage_runs) * self._costs.seconds(first)

@@ -1,4 +1,4 @@
-"""A YAML file, as a validated search space."""
+"""Reads a YAML file into a validated search space."""
 
 from cate_sweep.space.loading import load_space
 from cate_sweep.space.space import Space, Task

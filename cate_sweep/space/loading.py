@@ -1,4 +1,4 @@
-"""From a file, its demo block and the command line to one search space."""
+"""Combines a YAML file, its `demo` block and `--set` into one search space."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -14,7 +14,13 @@ Overrides = Iterable[str] | Mapping[str, Any]
 
 
 def load_space(path: str | Path, demo: bool = False, overrides: Overrides = ()) -> Space:
-    """`overrides` are texts such as "params.lr=1e-3", or a mapping from such paths to values."""
+    """Reads and validates a search space, and raises `InputError` for any mistake in it.
+
+    Args:
+        path: The YAML file. Paths within it are relative to its folder.
+        demo: Whether to apply the changes under its `demo` key.
+        overrides: Further changes, as `["params.lr=1e-3"]` or `{"params.lr": 1e-3}`.
+    """
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path} is not a file. Name a search space; 'cate-sweep init' writes some to start from.")
@@ -23,11 +29,11 @@ def load_space(path: str | Path, demo: bool = False, overrides: Overrides = ()) 
     document = yaml_text.parse(path.read_bytes(), path)
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a search space. It needs at least the keys 'name' and 'tasks'.")
-    shrunk = document.pop("demo", None) or {}
-    if not isinstance(shrunk, dict):
+    demo_changes = document.pop("demo", None) or {}
+    if not isinstance(demo_changes, dict):
         raise InputError(f"{path}: demo: should be a mapping, such as {{params: {{epochs: 2}}}}.")
     if demo:
-        document = _merge(document, shrunk)
+        document = _merge(document, demo_changes)
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
         if "." not in key and key not in Space.model_fields:
             raise InputError(
@@ -38,12 +44,14 @@ def load_space(path: str | Path, demo: bool = False, overrides: Overrides = ()) 
 
 
 def _merge(base: Any, changes: Any) -> Any:
+    """Returns `base` with `changes` applied, going into nested mappings."""
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
     return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
 
 
 def _assignment(text: str) -> tuple[str, Any]:
+    """Splits the KEY=VALUE of a `--set`, and reads the value as YAML."""
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise InputError(f"--set {text}: expected KEY=VALUE, such as params.lr=1e-3.")
@@ -61,7 +69,7 @@ def _path_of(key: str) -> list[str]:
 
 
 def _assign(node: Any, keys: list[str], value: Any, path: str) -> Any:
-    """A changed copy, since YAML aliases may share the original."""
+    """Returns a copy of `node` with `value` set under the nested `keys`. YAML aliases may share the original."""
     if not keys:
         return value
     key, *rest = keys

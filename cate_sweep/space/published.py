@@ -1,4 +1,4 @@
-"""Figures to show beside a study's own."""
+"""Scores from papers, which a summary shows beside a study's own."""
 
 from typing import Annotated
 
@@ -10,10 +10,10 @@ Score = Annotated[float, Field(ge=-1, le=1)]
 
 
 class Published(Schema):
-    """Figures from a paper, from 0 to 1."""
+    """One entry under `published:`: a table of scores from a paper, as fractions rather than percentages."""
 
     source: str
     study: str
     metric: str = "accuracy"
-    # config -> task -> mean or [mean, sd]. A config that the study lacks is a published-only row.
+    # A mean or [mean, sd] for each config's label and then each task. A config that the study lacks gets its own row.
     scores: dict[str, dict[str, Score | tuple[Score, Score]]]

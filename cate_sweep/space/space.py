@@ -1,4 +1,4 @@
-"""The keys of a search space."""
+"""The keys of a search space, and the values that each accepts."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,6 +28,8 @@ Numbers = Annotated[
 
 
 class Task(Schema):
+    """One entry under `tasks:`: the dataset to test on, with any source corpus and the classes to tell apart."""
+
     name: str | None = None
     source: str | None = None
     target: str
@@ -37,17 +39,20 @@ class Task(Schema):
 
     @property
     def title(self) -> str:
+        """The task's name in tables: its `name`, or else "source->target"."""
         return self.name or (f"{self.source}->{self.target}" if self.source else self.target)
 
 
 class Space(Schema):
+    """A validated search space. Its fields are the keys of the YAML file, which `docs/search-spaces.md` describes."""
+
     name: str
     protocol: str = "cross-corpus"  # looked up in the registry when the space is planned
     method: Names = Field(["cate"])
     datasets: dict[str, Dataset] = Field({})
     tasks: list[Task] = Field(min_length=1)
-    subjects: Names | None = None  # None is all
-    sessions: Numbers | None = None  # None is all; left out, it is the protocol's default
+    subjects: Names | None = None  # None means all
+    sessions: Numbers | None = None  # None means all; if the key is left out, the protocol chooses
     seeds: Numbers = Field([0])
     params: dict[str, Any] = Field({})
     studies: dict[str, Study] = Field({})
@@ -56,24 +61,26 @@ class Space(Schema):
     data: Path | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     compute_dtype: Literal["auto", "bfloat16", "float32", "float64"] = "auto"
-    compile: bool | None = None  # None is auto
+    compile: bool | None = None  # None leaves the choice to the packer
     keep_models: bool = False
 
     @model_validator(mode="before")
     @classmethod
     def _defaults(cls, values: Any) -> Any:
+        """Treats an empty key as left out, moves `params.method` to the top, and drops each study that is null."""
         if not isinstance(values, dict):
             return values
         values = {key: value for key, value in values.items() if value is not None}
         if isinstance(params := values.get("params"), dict) and "method" in params:
             values |= {"method": params["method"], "params": {key: params[key] for key in params if key != "method"}}
-        if isinstance(studies := values.get("studies"), dict):  # null drops one
+        if isinstance(studies := values.get("studies"), dict):
             values["studies"] = {name: study for name, study in studies.items() if study is not None}
         return values
 
     @field_validator("subjects", "sessions", "compile", mode="before")
     @classmethod
     def _left_open(cls, value: Any) -> Any:
+        """Reads "all" and "auto" as None."""
         return None if isinstance(value, str) and value.lower() in ("all", "auto") else value
 
     @field_validator("name")
@@ -86,7 +93,7 @@ class Space(Schema):
     @field_validator("tasks")
     @classmethod
     def _distinct_tasks(cls, tasks: list[Task]) -> list[Task]:
-        """Tasks that would share a title are told apart by their classes and sessions."""
+        """Names tasks that would share a title after their classes and sessions, and refuses any that still do."""
         counts = Counter(task.title for task in tasks)
         named = []
         for task in tasks:
@@ -100,6 +107,7 @@ class Space(Schema):
 
     @property
     def dataset_names(self) -> list[str]:
+        """The names of the datasets that the tasks use."""
         return list(dict.fromkeys(name for task in self.tasks for name in (task.source, task.target) if name))
 
     def method_named(self, short_name: str) -> str:
@@ -119,7 +127,7 @@ class Space(Schema):
         return self.model_copy(update={"sessions": sessions and list(sessions)})
 
     def anchored(self, folder: Path) -> Self:
-        """With every path made absolute, from the folder of the file that gave it."""
+        """Returns the space with each relative path made absolute, starting from `folder`."""
 
         def absolute(path: Path | None) -> Path | None:
             return path and folder / path.expanduser()
@@ -148,7 +156,7 @@ class Space(Schema):
         return self.model_copy(update=changes)
 
     def document(self) -> dict[str, Any]:
-        """As plain values that load as the same space."""
+        """Returns the space as plain values, which load as the same space when they are written as YAML."""
         document = self.model_dump(mode="json", exclude_none=True)
         document["method"] = self.method if len(self.method) > 1 else self.method[0]
         document["subjects"] = self.subjects or "all"

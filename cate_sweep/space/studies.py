@@ -8,6 +8,7 @@ from cate_sweep.schema import Schema
 
 
 def as_list(value: Any) -> Any:
+    """Lets a single value stand for a list of one."""
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -16,6 +17,8 @@ Grid = dict[str, Values]
 
 
 class Range(Schema):
+    """The values that a search may give one parameter. Exactly one of the fields is set."""
+
     uniform: tuple[float, float] | None = None
     log: tuple[float, float] | None = None
     integer: tuple[int, int] | None = None
@@ -33,20 +36,23 @@ class Range(Schema):
 
     @property
     def corners(self) -> list[Any]:
-        """Values that, if all valid, vouch for the range."""
+        """The two ends of the range, or all the choices. If each of them is valid, the whole range is."""
         return list(self.uniform or self.log or self.integer or self.choice or ())
 
 
 class Search(Schema):
+    """A study that lets Optuna propose configs from ranges, and picks the one with the best validation score."""
+
     search: Literal["random", "tpe"]
     ranges: dict[str, Range] = Field(min_length=1)
-    budget: int = Field(ge=1, le=10_000)  # configs
-    per_round: int = Field(8, ge=1)  # configs asked for, trained and told together
-    halving: int | None = Field(None, ge=2)  # keep one in this many, and train those as many times longer
+    budget: int = Field(ge=1, le=10_000)  # the number of configs to try
+    per_round: int = Field(8, ge=1)  # the number of configs that are proposed and trained together
+    halving: int | None = Field(None, ge=2)  # each rung keeps 1 in N configs, and trains them N times longer
     seed: int = Field(0, ge=0, lt=2**32)
 
 
 def _kind(study: Any) -> str:
+    """Tells pydantic whether to validate a study as a search or as a grid."""
     is_search = isinstance(study, Search) or (isinstance(study, dict) and {"search", "ranges"} & study.keys())
     return "<search>" if is_search else "<grid>"
 

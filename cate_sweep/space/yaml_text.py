@@ -1,4 +1,4 @@
-"""YAML read as people mean it: `1e-3` is a number, `no` and `01` are text, and a repeated key is an error."""
+"""Reads YAML as people mean it: `1e-3` is a number, `no` and `01` are text, and a repeated key is an error."""
 
 import re
 from typing import Any
@@ -19,6 +19,8 @@ _SCALARS = {
 
 
 class _Loader(yaml.SafeLoader):
+    """A safe loader that recognises only the scalars in `_SCALARS`, and refuses a repeated key."""
+
     yaml_implicit_resolvers: dict = {}  # noqa: RUF012
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -41,6 +43,7 @@ for _tag, _pattern in _SCALARS.items():
 
 
 def parse(text: str | bytes, where: object) -> Any:
+    """Returns the values in a YAML text. `where` names the text in the message of any `InputError`."""
     try:
         if _is_too_large(yaml.compose(text, _Loader)):
             raise InputError(f"{where} holds over {MAX_VALUES:,} values, counting aliases. Shorten it.")
@@ -58,10 +61,12 @@ def parse(text: str | bytes, where: object) -> Any:
 
 
 def dump(document: object) -> str:
+    """Returns values as YAML text that `parse` reads back unchanged."""
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
 
 
 def _is_too_large(root: yaml.Node | None) -> bool:
+    """Whether a document would hold more than `MAX_VALUES` values once its aliases are expanded."""
     waiting = [root]
     for count, node in enumerate(waiting):
         if isinstance(node, yaml.SequenceNode):

@@ -1,4 +1,4 @@
-"""A sweep's folder of Parquet files."""
+"""Reads and writes a sweep's folder, whose results are Parquet files."""
 
 from cate_sweep.store.results import Results
 from cate_sweep.store.writer import Store
