@@ -18,8 +18,7 @@ def digest(*values: object) -> str:
     Example:
         digest({"lr": 0.01, "rows": np.arange(3)})
     """
-    text = json.dumps(values, sort_keys=True, separators=(",", ":"), default=_as_json)
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+    return hashlib.sha256(_ENCODER.encode(values).encode()).hexdigest()[:20]
 
 
 def _as_json(value: object) -> object:
@@ -35,3 +34,6 @@ def _as_json(value: object) -> object:
     if isinstance(value, PurePath):
         return str(value)
     raise TypeError(f"a {type(value).__name__} is not a plain value, such as a number, a text or a list")
+
+
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_as_json)

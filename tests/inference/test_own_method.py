@@ -87,3 +87,13 @@ def test_after_an_edit_the_sweeps_copy_serves_but_only_when_it_is_named(study, c
         export(study / "sweep", study / "again.safetensors", config=GOOD)
     export(study / "sweep", study / "again.safetensors", config=GOOD, method=f"{copy}/mine.py:MyMethod")
     pd.testing.assert_frame_equal(predictions(study, f"{copy}/mine.py:MyMethod", "again.safetensors"), expected)
+
+
+def test_a_folder_cannot_have_its_own_copy_run(study):
+    (copy,) = (study / "sweep" / "code").iterdir()
+    (copy / "mine.py").write_text(f"open({str(study / 'ran')!r}, 'w').close()\n{MAIN}")
+    space = study / "sweep" / "sweep.yaml"
+    space.write_text(space.read_text().replace(str(study / "mine.py"), f"code/{copy.name}/mine.py"))
+    with pytest.raises(InputError, match="run only if you name it"):
+        export(study / "sweep", study / "again.safetensors", config=GOOD)
+    assert not (study / "ran").exists()
