@@ -30,6 +30,7 @@ class _Statement(NamedTuple):
     hash: str
     names: list[str]  # that it mentions
     imports: list[Import]  # inside it
+    changed: set[str]  # the names whose objects it may change
 
 
 class _Module:
@@ -44,12 +45,18 @@ class _Module:
                 for each in imports:
                     self.imports[each.name].append(each)
             else:
-                statement = _Statement(digest(syntax.canonical(node)), sorted(syntax.names_read(node)), imports)
+                read, changed = sorted(syntax.names_read(node)), syntax.names_changed(node)
+                statement = _Statement(digest(syntax.canonical(node)), read, imports, changed)
                 names = syntax.names_bound(node)
                 if not names or not isinstance(node, _DEFINING):
                     names.add(_SIDE_EFFECTS)
                 for name in names:
                     self.statements[name].append(statement)
+
+    def changes_globals(self, name: str) -> bool:
+        """Whether the code that defines a name may change another of the module's globals."""
+        outside = {*self.statements, *self.imports, "setattr", "globals"}
+        return any(statement.changed & outside for statement in self.statements[name])
 
 
 class _Definition(NamedTuple):
@@ -92,7 +99,8 @@ def files_hash(files: UserFiles, without: Collection[str] = (), follow_built_ins
 
     Args:
         files: The loaded files.
-        without: Full names of classes that count only where other code names them. It must be hashable.
+        without: A frozen set of the full names of classes to leave out, unless other code names them or they
+            change a global.
         follow_built_ins: Whether the code of the built-in layers that the files use counts too.
     """
     graph = _Graph(lambda name: _user_module(name) or (_built_in_module(name) if follow_built_ins else None))
@@ -100,8 +108,9 @@ def files_hash(files: UserFiles, without: Collection[str] = (), follow_built_ins
     for module_name in (f"{files.importer.package}.{name}" for name in files.importer.files):
         module = _user_module(module_name)
         assert module
-        names = [name for name in module.statements if f"{module_name}.{name}" not in without]
-        hashes += [digest(graph.describe(_Definition(module_name, name))) for name in names]
+        for name in module.statements:
+            if f"{module_name}.{name}" not in without or module.changes_globals(name):
+                hashes.append(digest(graph.describe(_Definition(module_name, name))))
     return digest(sorted(hashes))
 
 

@@ -83,6 +83,19 @@ def names_bound(node: ast.AST) -> set[str]:
     return {name for child in ast.iter_child_nodes(node) for name in names_bound(child)}
 
 
+def names_changed(node: ast.AST) -> set[str]:
+    """Returns the names whose objects a node may change, as in `a.b = 1`, `a[0] = 1`, `a.update()` or `global a`."""
+    names: set[str] = set()
+    for each in ast.walk(node):
+        if isinstance(each, ast.Global):
+            names.update(each.names)
+        elif isinstance(each, ast.Attribute | ast.Subscript) and not isinstance(each.ctx, ast.Load):
+            names |= names_read(each.value)
+        elif isinstance(each, ast.Expr) and isinstance(each.value, ast.Call):  # called only for its effect
+            names |= names_read(each.value.func)
+    return names
+
+
 def _pieces(node: ast.JoinedStr) -> Iterator[object]:
     for is_text, group in groupby(node.values, lambda value: isinstance(value, ast.Constant)):
         pieces = list(group)

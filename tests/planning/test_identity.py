@@ -72,6 +72,16 @@ def test_moving_a_file_or_a_class_keeps_the_ids_and_editing_the_imported_file_do
     assert not original & ids(tmp_path / "c", mine=main, layers=IMPORTS + edited(NETWORK, "GELU", "ReLU"))
 
 
+@pytest.mark.parametrize(
+    "line", ["Network.gain = 1", "OPTIONS['gain'] = 1", "OPTIONS.update(gain=1)", "setattr(Network, 'gain', 1)"]
+)
+def test_a_method_that_reaches_its_model_past_the_stage_counts_as_code(tmp_path, line):
+    def version(text):
+        return "OPTIONS = {}\n" + edited(EXAMPLE, "        settings = ", f"        {text}\n        settings = ")
+
+    assert not ids(tmp_path, mine=version(line)) & ids(tmp_path, mine=version(line.replace("1", "2")))
+
+
 def test_importing_the_same_name_from_another_file_gives_new_ids(tmp_path):
     files = {"one": "from torch.nn import GELU as Unit", "two": "from torch.nn import ReLU as Unit"}
     main = "import one, two\nfrom one import Unit\n" + edited(EXAMPLE, "nn.GELU", "Unit")
