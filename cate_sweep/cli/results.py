@@ -19,7 +19,8 @@ def summarize(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="accuracy, balanced_accuracy, precision, f1, auroc, auprc or kappa. Repeat it for several.",
+            help="accuracy, balanced_accuracy, kappa, average_precision (of the rarer of two classes), or a macro"
+            " average: precision, f1, auroc or auprc. Repeat it for several.",
             show_default="accuracy",
         ),
     ] = None,
@@ -32,7 +33,7 @@ def summarize(
     summary = summarize(Results(folder), metric or ["accuracy"], study)
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 80
     typer.echo(summary.render(format, width), nl=False)
-    if format == "csv":  # which has no place for them
+    if format == "csv":  # a CSV file has no place for the notes
         typer.echo(summary.caveats(), err=True, nl=False)
 
 

@@ -1,31 +1,62 @@
-"""Scores of one test set: scikit-learn's, at a fiftieth of its time. Undefined ones are None."""
+"""The metrics of one set of predictions. They equal scikit-learn's, at a fiftieth of its time."""
 
 import numpy as np
 
+_RANKING = ("auroc", "auprc", "average_precision")
+
 
 def scores(y: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
+    """Returns every metric, with None for one that these labels leave undefined.
+
+    Args:
+        y: The true class of each sample, as an index.
+        probabilities: A row for each sample, and a column for each class.
+    """
+    return _of_guesses(y, probabilities) | _of_ranking(y, probabilities)
+
+
+def score(metric: str, y: np.ndarray, probabilities: np.ndarray) -> float:
+    """Returns one metric, or NaN where it is undefined."""
+    found = (_of_ranking if metric in _RANKING else _of_guesses)(y, probabilities)[metric]
+    return float("nan") if found is None else found
+
+
+def _of_guesses(y: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
+    """Returns the metrics of the most probable class. Precision and F1 are macro averages."""
     n, k = probabilities.shape
     confusion = np.bincount(y.astype(int) * k + probabilities.argmax(1), minlength=k * k).reshape(k, k)
     hits, true, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
     occurs = true + predicted > 0
     accuracy, by_chance = hits.sum() / n, true @ predicted / n**2
-    auroc = auprc = None
-    if true.all():
-        auroc, auprc = np.mean([_areas(y == label, probabilities[:, label]) for label in range(k)], axis=0)
-    found = {
-        "accuracy": accuracy,
-        "balanced_accuracy": np.mean(hits[true > 0] / true[true > 0]),
-        "precision": np.mean(hits[occurs] / np.maximum(predicted[occurs], 1)),
-        "f1": np.mean(2 * hits[occurs] / (true + predicted)[occurs]),
-        "auroc": auroc,
-        "auprc": auprc,
-        "kappa": (accuracy - by_chance) / (1 - by_chance) if by_chance < 1 else None,
+    return {
+        "accuracy": float(accuracy),
+        "balanced_accuracy": float(np.mean(hits[true > 0] / true[true > 0])),
+        "precision": float(np.mean(hits[occurs] / np.maximum(predicted[occurs], 1))),
+        "f1": float(np.mean(2 * hits[occurs] / (true + predicted)[occurs])),
+        "kappa": float((accuracy - by_chance) / (1 - by_chance)) if by_chance < 1 else None,
     }
-    return {name: None if score is None else float(score) for name, score in found.items()}
+
+
+def _of_ranking(y: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
+    """Returns the metrics of how each class's probability ranks the samples.
+
+    AUROC and AUPRC are macro averages. Average precision is that of the rarer of two classes, or of the second where
+    both are equally common.
+    """
+    counts = np.bincount(y, minlength=probabilities.shape[1])
+    if not counts.all():
+        return dict.fromkeys(_RANKING)
+    auroc, precision = np.transpose([_areas(y == label, probabilities[:, label]) for label in range(len(counts))])
+    rarer = 0 if counts[0] < counts[1] else 1
+    return {
+        "auroc": float(auroc.mean()),
+        "auprc": float(precision.mean()),
+        "average_precision": float(precision[rarer]) if len(counts) == 2 else None,
+    }
 
 
 def _areas(positive: np.ndarray, score: np.ndarray) -> tuple[float, float]:
-    """Under the ROC curve, and average precision."""
+    """Returns the area under the ROC curve, and the average precision."""
     order = np.argsort(-score)
     ends = np.append(np.flatnonzero(np.diff(score[order])), len(score) - 1)  # of each run of tied scores
     hits = np.append(0, np.cumsum(positive[order])[ends])

@@ -16,7 +16,7 @@ from cate_sweep.methods.registry import user_files
 from cate_sweep.planning.trials import Trial
 from cate_sweep.source_code import code_hash
 from cate_sweep.store import notes
-from cate_sweep.store.format import SCHEMAS, TRIAL_COLUMNS, Kind
+from cate_sweep.store.format import ADDED_COLUMNS, SCHEMAS, TRIAL_COLUMNS, Kind
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,8 @@ def tables(results: Sequence[Result], protocol: str) -> dict[Kind, pa.Table]:
         "predictions": [_predictions(result) for result in ok],
         "embeddings": [_embeddings(result) for result in ok if result.last.embeddings is not None],
     }
-    return {kind: _table(SCHEMAS[kind], blocks[kind]) for kind in blocks if blocks[kind]}
+    schemas = SCHEMAS | {"trials": pa.unify_schemas([SCHEMAS["trials"], ADDED_COLUMNS])}
+    return {kind: _table(schemas[kind], blocks[kind]) for kind in blocks if blocks[kind]}
 
 
 def _trial(result: Result, protocol: str) -> Columns:
@@ -94,6 +95,9 @@ def _trial(result: Result, protocol: str) -> Columns:
         "target_access": trial.target_access,
         "classes": split.classes,
         "cut_in_recording": split.cut_in_recording,
+        "n_channels": len(split.view.channels),
+        "validation_metric": split.select_by if split.trained.validation_part else None,
+        "validation_score": result.validation_score,
         "majority_share": np.bincount(split.labels(split.test)).max() / split.sizes[2],
         "compute_dtype": trial.last.compute_dtype,
         "data_fingerprint": digest(split.fingerprint, split.source and split.source.fingerprint),

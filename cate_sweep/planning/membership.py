@@ -1,6 +1,6 @@
 """Records which trials belong to which study, in the form that the store keeps as `plan.parquet`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -34,8 +34,8 @@ class Membership:
         """Marks trials as those of the config that a finished search picked."""
         self._chosen.update((study, label(swept), trial.id) for trial in trials)
 
-    def stored(self, simulated: bool) -> StoredPlan:
-        """Returns all that a summary needs to know beside the results."""
+    def stored(self, simulated: bool, notes: Mapping[str, list[str]]) -> StoredPlan:
+        """Returns all that a summary needs to know beside the results. `notes` are those of each task."""
         base_key = self._configs.base and self._configs.base.key
         rows = [
             {
@@ -48,7 +48,7 @@ class Membership:
             }
             for (study, config, trial_id), trial in self._members.items()
         ]
-        return StoredPlan(self._manifest(simulated), pa.Table.from_pylist(rows, MEMBERS), self._parameters())
+        return StoredPlan(self._manifest(simulated, notes), pa.Table.from_pylist(rows, MEMBERS), self._parameters())
 
     def _parameters(self) -> pa.Table:
         """Returns the value of every parameter for each member, in the order of the members."""
@@ -57,11 +57,17 @@ class Membership:
         names = dict.fromkeys(name for config in places for name in config.columns)
         return pa.table({name: [config.columns.get(name) for config in places] for name in names}).take(order)
 
-    def _manifest(self, simulated: bool) -> Manifest:
+    def _manifest(self, simulated: bool, notes: Mapping[str, list[str]]) -> Manifest:
         space = self._space
         classes = {trial.task.title: trial.split.classes for trial in self._members.values()}
         tasks = [
-            TaskManifest(name=task.title, source=task.source, target=task.target, classes=list(classes[task.title]))
+            TaskManifest(
+                name=task.title,
+                source=task.source,
+                target=task.target,
+                classes=list(classes[task.title]),
+                notes=notes[task.title],
+            )
             for task in space.tasks
         ]
         studies = [

@@ -91,7 +91,7 @@ class Plan:
 
     def stored(self) -> StoredPlan:
         """Returns the plan as the store keeps it."""
-        return self._members.stored(self.simulated)
+        return self._members.stored(self.simulated, self._builder.split_cache.notes)
 
     def _start_searches(self, study: str) -> Iterator[SearchRun]:
         config = self.configs.example(study)

@@ -65,8 +65,8 @@ class Trial:
     @property
     def coordinates(self) -> dict[str, Any]:
         """The columns that tell the trials of one config apart, in both `plan.parquet` and `trials.parquet`."""
-        split = self.split
-        return {"task": self.task.title, "subject": split.subject, "session": split.session, "seed": self.last.seed}
+        place = {"subject": self.split.subject, "session": self.split.session, "fold": self.split.fold}
+        return {"task": self.task.title, **place, "seed": self.last.seed}
 
     @property
     def target_access(self) -> str:

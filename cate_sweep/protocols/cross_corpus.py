@@ -20,8 +20,8 @@ class CrossCorpus(Protocol):
     )
     sentences = {
         "split": {
-            "last": "The last third of each class's clips (rounded up) was the test set.",
-            "first": "The last clips in time, about a third of all and whatever their class, were the test set.",
+            "last": "the last third of each class's clips (rounded up) was the test set",
+            "first": "the last clips in time, about a third of all and whatever their class, were the test set",
         }
     }
     default_sessions = (1,)

@@ -43,8 +43,8 @@ class Protocol(Schema):
                     yield self.split_subject(request, corpus, Holdout(rows[~is_odd], rows[is_odd]))
     """
 
-    # For the report: a sentence on the design, then one for each parameter. The latter is a text with {} for the
-    # value, or a text for each value. Caveats are shown under the tables of studies that use such a value.
+    # For the report: a sentence on the design, then one for each parameter. The latter has {} for the value, or is
+    # a clause for each value. Caveats are shown under the tables of studies that use such a value.
     description: ClassVar[str] = ""
     sentences: ClassVar[Mapping[str, str | Mapping[object, str]]] = {}
     caveats: ClassVar[Mapping[str, Mapping[object, str]]] = {}

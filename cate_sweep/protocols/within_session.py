@@ -17,7 +17,7 @@ class WithinSession(Protocol):
     description = "Each session of each subject was cross-validated on its own, in stratified folds of whole clips."
     sentences = {
         "folds": "There were up to {} folds.",
-        "shuffle": {False: "Each fold was a block of time.", True: "Clips were dealt to the folds at random."},
+        "shuffle": {False: "each fold was a block of time", True: "clips were dealt to the folds at random"},
     }
     not_searched = (*Protocol.not_searched, "folds", "shuffle")
 

@@ -4,29 +4,32 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from cate_sweep.report.coverage import CELL, Coverage, lowest_score, subject_means
 from cate_sweep.report.statistics import TIE, describe, holm, picked_on_others, sign_flip_p
 from cate_sweep.report.sweep import Study, Sweep
 
-_CELL = ["task", "config"]
+_NAN = float("nan")
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """What choosing among a study's configs is worth on one task."""
+
     best: list[str]  # the configs with the highest mean test score
     best_score: float
-    picked_score: float  # when each subject gets the config that is best on the others
-    n_configs: int
+    picked_score: float  # the mean when each subject gets the config that is best on the others
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The frames have a row per planned (task, config), in the plan's order."""
+    """A study's scores in one metric. The first three frames have a row for each planned (task, config), in order."""
 
     metric: str
-    scores: pd.DataFrame  # a column per subject
-    differences: pd.DataFrame  # likewise, from the base config
-    cells: pd.DataFrame  # a column per statistic
+    scores: pd.DataFrame  # a column for each subject
+    differences: pd.DataFrame  # from the base config, with a column for each subject
+    cells: pd.DataFrame  # a column for each statistic
     tuning: dict[str, Tuning]  # by task
+    controls: dict[str, pd.DataFrame]  # by title, the statistics of each task's score with shuffled labels
 
     @property
     def tasks(self) -> list[str]:
@@ -39,59 +42,90 @@ class Comparison:
 
 
 def compare(sweep: Sweep, study: Study, metric: str) -> Comparison:
-    counts = _counts(study.trials, metric)
-    order = pd.MultiIndex.from_product([sweep.tasks, study.labels], names=_CELL)
+    """Computes a study's means, intervals and tests, on the subjects that all its configs have."""
+    coverage, lowest = Coverage.of(sweep, study.trials, metric), lowest_score(metric)
+    counts = _counts(study.trials, coverage.trials)
+    order = pd.MultiIndex.from_product([sweep.tasks, study.labels], names=CELL)
     counts = counts.reindex(order[order.isin(counts.index)])
+    tasks = counts.index.get_level_values("task")
 
-    scores = _by_subject(study.trials, _CELL, metric).reindex(counts.index)
-    tasks = scores.index.get_level_values("task")
-    base = _by_subject(sweep.base, ["task"], metric).reindex(index=tasks, columns=scores.columns)
+    scores = coverage.by_subject(coverage.trials, CELL).reindex(counts.index)
+    base_trials = coverage.restrict(sweep.base)
+    base = coverage.by_subject(base_trials, ["task"]).reindex(index=tasks, columns=scores.columns)
     differences = scores - base.to_numpy(dtype=float)
-    paired = describe(differences)
+    own, paired = describe(scores, lowest, 1), describe(differences, lowest - 1, 1 - lowest)
     p = sign_flip_p(differences.to_numpy(dtype=float))
-    p[counts["base"].to_numpy(dtype=bool)] = float("nan")
+    p[counts["base"].to_numpy(dtype=bool)] = _NAN
 
-    tuning = {task: worth for task in tasks.unique() if (worth := _tuning(scores.loc[task]))}
-    chance = {task.name: _chance(metric, len(task.classes)) for task in sweep.manifest.tasks}
-    gains = study.trials.assign(gain=study.trials["accuracy_best_test_epoch"] - study.trials["accuracy"])
-    cells = (
-        describe(scores)
-        .rename(columns={"n": "n_subjects"})
-        .assign(
-            delta=paired["mean"],
-            p_holm=holm(p),
-            metric=metric,
-            n_paired=paired["n"],
-            delta_ci_low=paired["ci_low"],
-            delta_ci_high=paired["ci_high"],
-            **counts,
-            chance=tasks.map(chance),
-            picked_on_others=tasks.map({task: worth.picked_score for task, worth in tuning.items()}).astype(float),
-            peeking_gain=_by_subject(gains, _CELL, "gain").mean(axis=1) if metric == "accuracy" else float("nan"),
-            chosen=tasks.map(_choices(study)).astype(object),
-            simulated=sweep.simulated,
+    # A pooled metric's columns are pseudo-values of groups of subjects, so they give no sd and no count.
+    is_pooled = tasks.isin(coverage.pooled_tasks())
+    n_subjects, n_paired = _n_subjects(coverage.trials, own["n"]), _n_subjects(base_trials, paired["n"])
+    real = scores[~scores.index.isin(study.shuffled, level="config") & ~is_pooled]
+    tuning = {task: worth for task in real.index.unique("task") if (worth := _tuning(real.loc[task]))}
+    controls = _controls(sweep, study, coverage)
+    largest = _largest_class(sweep, coverage)
+    gains = coverage.trials.assign(gain=coverage.trials["accuracy_best_test_epoch"] - coverage.trials["accuracy"])
+
+    cells = pd.DataFrame(
+        {
+            "n_subjects": n_subjects,
+            "mean": own["mean"],
+            "sd": own["sd"].mask(is_pooled),
+            "ci_low": own["ci_low"],
+            "ci_high": own["ci_high"],
+            "delta": paired["mean"],
+            "p_holm": holm(p),
+            "metric": metric,
+            "n_paired": n_paired,
+            "delta_ci_low": paired["ci_low"],
+            "delta_ci_high": paired["ci_high"],
+            **counts.drop(columns="cut_in_recording"),
+            "chance": tasks.map(_chance(sweep, metric, largest)).astype(float),
+            "picked_on_others": tasks.map({task: worth.picked_score for task, worth in tuning.items()}).astype(float),
+            "peeking_gain": subject_means(gains, CELL, "gain").groupby(CELL).mean() if metric == "accuracy" else _NAN,
+            "chosen": tasks.map(_choices(study)).astype(object),
+            "simulated": sweep.simulated,
+            "cut_in_recording": counts["cut_in_recording"],
+            "shuffled_labels": counts.index.isin(study.shuffled, level="config"),
+            "measured_chance": _measured_chance(sweep, study, controls, counts.index),
+            "largest_class": tasks.map(largest).astype(float) if metric == "accuracy" else _NAN,
+            **_pooled(sweep, coverage),
+        },
+        counts.index,
+    )
+    return Comparison(metric, scores, differences, cells, tuning, controls)
+
+
+def _counts(planned: pd.DataFrame, covered: pd.DataFrame) -> pd.DataFrame:
+    """Counts each config's trials. `n_scored` are those that ended well and enter its mean."""
+    is_ok = planned["status"] == "ok"
+    flags = {
+        "ok": is_ok,
+        "diverged": planned["status"] == "diverged",
+        "scored": is_ok & planned.index.isin(covered.index),
+    }
+    return (
+        planned.assign(**flags)
+        .groupby(CELL)
+        .agg(
+            base=("base", "all"),
+            n_scored=("scored", "sum"),
+            n_ok=("ok", "sum"),
+            n_diverged=("diverged", "sum"),
+            n_planned=("ok", "size"),
+            cut_in_recording=("cut_in_recording", "any"),
         )
     )
-    return Comparison(metric, scores, differences, cells, tuning)
 
 
-def _by_subject(trials: pd.DataFrame, rows: list[str], column: str) -> pd.DataFrame:
-    return trials.groupby([*rows, "subject"])[column].mean().unstack("subject")
-
-
-def _counts(trials: pd.DataFrame, metric: str) -> pd.DataFrame:
-    flagged = trials.assign(ok=trials["status"] == "ok", diverged=trials["status"] == "diverged")
-    return flagged.groupby(_CELL).agg(
-        base=("base", "all"),
-        n_scored=(metric, "count"),
-        n_ok=("ok", "sum"),
-        n_diverged=("diverged", "sum"),
-        n_planned=("ok", "size"),
-    )
+def _n_subjects(trials: pd.DataFrame, n_values: pd.Series) -> pd.Series:
+    """Returns the number of subjects that these trials have on each row's task, or 0 for a row without values."""
+    counts = trials.groupby("task")["subject"].nunique().reindex(n_values.index.get_level_values("task"), fill_value=0)
+    return n_values.mask(n_values > 0, counts.to_numpy())
 
 
 def _choices(study: Study) -> dict[str, str]:
-    """By task, the configs that a search chose."""
+    """Returns the configs that a search chose, by task."""
     if study.search is None:
         return {}
     chosen = study.search[study.search["chosen"]]
@@ -99,15 +133,60 @@ def _choices(study: Study) -> dict[str, str]:
 
 
 def _tuning(scores: pd.DataFrame) -> Tuning | None:
-    # A config that lacks a hard subject would win for that reason alone.
-    complete = scores.dropna(axis=1, how="all").dropna()
-    if min(complete.shape) < 2:
+    """Compares the best of one task's configs with the one that is picked without seeing each subject."""
+    scores = scores.dropna(axis=1, how="all").dropna()
+    if min(scores.shape) < 2:
         return None
-    means = complete.mean(axis=1)
-    best = list(means.index[means >= means.max() - TIE])
-    return Tuning(best, means.max(), picked_on_others(complete.to_numpy()), len(complete))
+    means = scores.mean(axis=1)
+    return Tuning(list(means.index[means >= means.max() - TIE]), means.max(), picked_on_others(scores.to_numpy()))
 
 
-def _chance(metric: str, n_classes: int) -> float:
-    """What guessing scores. For F1 that depends on the classes' sizes."""
-    return {"auroc": 0.5, "kappa": 0.0, "f1": float("nan")}.get(metric, 1 / n_classes)
+def _largest_class(sweep: Sweep, coverage: Coverage) -> dict[str, float]:
+    """Returns, by task, the share of the test set's commonest class."""
+    shares = subject_means(coverage.trials, ["task"], "majority_share").groupby("task").mean().to_dict()
+    for task in sweep.pools.keys() & shares.keys():
+        subjects = coverage.trials["subject"][coverage.trials["task"] == task].unique()
+        shares[task] = sweep.pools[task].largest_class(subjects, by_window=coverage.metric != "accuracy")
+    return shares
+
+
+def _chance(sweep: Sweep, metric: str, largest: dict[str, float]) -> dict[str, float]:
+    """Returns, by task, what guessing scores. For F1, that depends on how one guesses."""
+    if metric == "average_precision":
+        return {task: 1 - share for task, share in largest.items()}
+    fixed = {"auroc": 0.5, "kappa": 0.0, "f1": _NAN}
+    return {task.name: fixed.get(metric, 1 / len(task.classes)) for task in sweep.manifest.tasks}
+
+
+def _controls(sweep: Sweep, study: Study, coverage: Coverage) -> dict[str, pd.DataFrame]:
+    """Scores each control that fits a config of the study, on the study's subjects."""
+    controls = {}
+    for control in sweep.controls:
+        if any(control.fits(study.configs.get(label, {})) for label in study.labels):
+            trials = coverage.restrict(control.trials)
+            cells = describe(coverage.by_subject(trials, ["task"]), lowest_score(coverage.metric), 1)
+            counts = _counts(control.trials, control.trials[control.trials["trial_id"].isin(trials["trial_id"])])
+            cells["sd"] = cells["sd"].mask(cells.index.isin(coverage.pooled_tasks()))
+            controls[control.title] = counts.droplevel("config").join(cells)
+    return controls
+
+
+def _measured_chance(sweep: Sweep, study: Study, controls: dict[str, pd.DataFrame], cells: pd.Index) -> pd.Series:
+    """Returns, for each (task, config), the score of the control that shares most of its swept values."""
+    chance = pd.Series(_NAN, cells)
+    for control in sorted(sweep.controls, key=lambda control: len(control.setting)):
+        if control.title in controls:
+            fitting = [label for label in study.labels if control.fits(study.configs.get(label, {}))]
+            means = controls[control.title]["mean"].reindex(cells.get_level_values("task"))
+            chance = chance.mask(cells.isin(fitting, level="config"), means.to_numpy())
+    return chance
+
+
+def _pooled(sweep: Sweep, coverage: Coverage) -> dict[str, pd.Series | float]:
+    """Returns the metric pooled over subjects, for the tasks whose subjects have one label each."""
+    by_window, by_subject = {}, {}
+    for (task, config), trials in coverage.trials[coverage.trials["task"].isin(list(sweep.pools))].groupby(CELL):
+        by_window[task, config] = sweep.pools[task].by_window(trials, coverage.metric)
+        by_subject[task, config] = sweep.pools[task].by_subject(trials, coverage.metric)
+    columns = {"pooled_by_window": by_window, "pooled_by_subject": by_subject}
+    return {name: pd.Series(scores) if scores else _NAN for name, scores in columns.items()}

@@ -8,12 +8,16 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Group:
+    """Rows of a table that belong together, under a rule."""
+
     title: str  # may be empty
     rows: list[Row]
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table whose cells are already formatted as text."""
+
     caption: str
     header: Row
     groups: list[Group]
@@ -23,13 +27,15 @@ class Table:
         return (row for group in self.groups for row in group.rows)
 
     def without_blanks(self) -> "Table":
-        """Without the rows that have no number, and the groups that have no row."""
+        """Returns the table without the rows that have no number, and without the groups that then have no row."""
         groups = [Group(each.title, [row for row in each.rows if any(row[self.n_labels :])]) for each in self.groups]
         return replace(self, groups=[group for group in groups if group.rows])
 
 
 @dataclass(frozen=True)
 class Section:
+    """The tables and notes of one study."""
+
     title: str
     tables: list[Table]
     notes: list[str]
@@ -37,6 +43,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Document:
+    """A whole summary."""
+
     title: str
     sections: list[Section]
     notes: list[str]  # those that hold for every section

@@ -15,26 +15,35 @@ _MOST_ALIKE = 6  # notes of one kind
 
 
 def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -> list[str]:
+    """Returns a study's notes, as sentences."""
     return [
         *_progress(study),
-        *(note for comparison in comparisons for note in _gaps(comparison)),
+        *(note for comparison in comparisons for note in _gaps(sweep, study, comparison)),
         *_base(sweep, study),
         *_power(comparisons[0]),
         *_few(list(_shared_trials(study))),
-        *_few(list(_idle_caps(study))),
+        *_few(list(_idle_parameters(sweep, study))),
+        *_method_notes(sweep, study),
         *_cuts(study),
-        *_padding(study),
-        *_kinds(study, "target_access", "Of the target, the method saw", wording.TARGET_ACCESS),
+        *_shuffling(study),
+        *_pooling(sweep, study),
+        *(note for task in sweep.manifest.tasks for note in task.notes),
+        *_channels(study),
+        *_protocol_caveats(sweep, study),
+        *(wording.METRIC_NOTES[each.metric] for each in comparisons if each.metric in wording.METRIC_NOTES),
+        *_kinds(study, "target_access", "Training used", wording.TARGET_ACCESS),
         *_kinds(study, "epoch_selection", "Scores are those of", wording.EPOCH_SELECTION),
     ]
 
 
 def _few(notes: list[str]) -> list[str]:
+    """Cuts a long list of like notes short."""
     rest = len(notes) - _MOST_ALIKE
     return notes if rest <= 0 else [*notes[:_MOST_ALIKE], f"The same holds for {counted(rest, 'more set')} of configs."]
 
 
 def _progress(study: Study) -> Iterator[str]:
+    """Says how many trials have not run, or diverged."""
     status = study.trials["status"]
     if study.search is not None:
         tried = study.search.dropna(subset="status")["config"].nunique()
@@ -45,19 +54,30 @@ def _progress(study: Study) -> Iterator[str]:
     if waiting := status.isna().sum():
         yield f"Unfinished: no result yet for {waiting:,} of {counted(len(status), 'planned trial')}."
     if diverged := (status == "diverged").sum():
-        yield f"{counted(diverged, 'trial')} diverged. Means leave out such trials, which may flatter their configs."
+        yield (
+            f"{counted(diverged, 'trial')} diverged. Such a trial counts as the lowest possible score, so that a"
+            " config gains nothing by diverging on hard subjects."
+        )
 
 
-def _gaps(comparison: Comparison) -> Iterator[str]:
-    cells, name = comparison.cells, metric_name(comparison.metric)
-    if undefined := (cells["n_ok"] - cells["n_scored"]).sum():
+def _gaps(sweep: Sweep, study: Study, comparison: Comparison) -> Iterator[str]:
+    """Says how many finished trials a metric's means leave out, and why."""
+    trials, cells = study.trials, comparison.cells
+    is_undefined = (
+        (trials["status"] == "ok") & trials[comparison.metric].isna() & ~trials["task"].isin(list(sweep.pools))
+    )
+    if undefined := is_undefined.sum():
+        name = metric_name(comparison.metric)
         yield f"{name} is undefined for the test set of {counted(undefined, 'trial')}, which its means leave out."
-    n_configs = cells.groupby("task").size()
-    if tasks := [task for task, worth in comparison.tuning.items() if worth.n_configs < n_configs[task]]:
-        yield f"On {listed(tasks)}, the best config is picked among those that have a score for every subject."
+    if (unmatched := (cells["n_ok"] - cells["n_scored"]).sum() - undefined) > 0:
+        yield (
+            f"So that all rows cover the same subjects, the means leave out {counted(unmatched, 'finished trial')}"
+            " on test sets where another config has no result."
+        )
 
 
 def _base(sweep: Sweep, study: Study) -> Iterator[str]:
+    """Says where the base config is, unless it is in this study."""
     if sweep.base.empty:
         if len(study.labels) > 1:
             yield "No differences are shown, because no study holds the base config (the values of 'params')."
@@ -69,6 +89,7 @@ def _base(sweep: Sweep, study: Study) -> Iterator[str]:
 
 
 def _power(comparison: Comparison) -> Iterator[str]:
+    """Says when there are too few subjects for any finding."""
     tests = comparison.cells.dropna(subset="p_holm")
     if comparison.cells["n_subjects"].max() == 1:
         yield "One subject gives no standard deviation, interval or test."
@@ -77,6 +98,7 @@ def _power(comparison: Comparison) -> Iterator[str]:
 
 
 def _shared_trials(study: Study) -> Iterator[str]:
+    """Names the configs that have the very same trials."""
     trials = study.trials
     sharing = trials["config"].isin(trials["config"][trials["trial_id"].duplicated(keep=False)].unique())
     alike = defaultdict(list)
@@ -87,23 +109,32 @@ def _shared_trials(study: Study) -> Iterator[str]:
             yield f"{listed(labels)} are the same experiment: they share their trials."
 
 
-def _idle_caps(study: Study) -> Iterator[str]:
-    """Configs that differ only in a noise cap that never bound."""
-    if "noise_cap" not in study.parameters or study.search is not None:
+def _idle_parameters(sweep: Sweep, study: Study) -> Iterator[str]:
+    """Names the configs that differ only in a parameter which, as their method noted, had no effect."""
+    if study.search is not None:
         return
-    trials = study.trials
-    idle = (trials["noise_cap_bound"] == 0) & (trials["variant"] != "no_nerm")
-    idle = idle.groupby([trials["task"], trials["config"]], sort=False).all()
-    caps = defaultdict(list)
-    for task, label in idle.index[idle]:
-        if "noise_cap" in (values := study.configs[label]):
-            caps[task, study.setting(label, without=["noise_cap"])].append(values["noise_cap"])
-    tasks = defaultdict(list)
-    for (task, others), same in caps.items():
-        if len(same) > 1:
-            tasks[listed(same) + (f" (with {others})" if others else "")].append(task)
-    for which, where in tasks.items():
-        yield f"noise_cap {which} were the same experiment on {_where(where, trials)}: the cap never bound."
+    trials, notes = study.trials, sweep.method_notes
+    for (parameter, reason), ids in notes[notes["parameter"].isin(study.parameters)].groupby(["parameter", "text"]):
+        is_idle = trials["trial_id"].isin(ids["trial_id"]).groupby([trials["task"], trials["config"]], sort=False).all()
+        idle_values = defaultdict(list)
+        for task, label in is_idle.index[is_idle]:
+            if parameter in (values := study.configs[label]):
+                idle_values[task, study.setting(label, without=[parameter])].append(values[parameter])
+        tasks = defaultdict(list)
+        for (task, others), same in idle_values.items():
+            if len(same) > 1:
+                tasks[f"{listed(same)} (with {others})" if others else listed(same)].append(task)
+        for which, where in tasks.items():
+            yield f"{parameter} {which} were the same experiment on {_where(where, trials)}: {reason}."
+
+
+def _method_notes(sweep: Sweep, study: Study) -> list[str]:
+    """Returns the sentences that methods recorded about this study's trials, with the configs where not all did."""
+    notes = sweep.method_notes[sweep.method_notes["parameter"].isna()]
+    if notes.empty:
+        return []
+    configs = notes.merge(study.trials[["trial_id", "config"]]).groupby("text", sort=False)["config"].unique()
+    return _few([text if len(own) == len(study.labels) else f"{listed(own)}: {text}" for text, own in configs.items()])
 
 
 def _where(tasks: Sequence[str], trials: pd.DataFrame) -> str:
@@ -111,20 +142,46 @@ def _where(tasks: Sequence[str], trials: pd.DataFrame) -> str:
 
 
 def _cuts(study: Study) -> Iterator[str]:
-    if tasks := list(study.trials["task"][study.trials["cut_in_recording"].eq(True)].unique()):
+    if tasks := list(study.trials["task"][study.trials["cut_in_recording"]].unique()):
         yield (
-            f"On {_where(tasks, study.trials)}, the split was cut inside a recording: one clip gave both training and"
-            " test windows. Slow drift can then pass for skill, so these scores may be optimistic."
+            f"On {_where(tasks, study.trials)}, the split was cut inside a recording, or inside a stretch of one class."
+            " A model can then score highly by recognising that recording, even where there is only noise."
         )
 
 
-def _padding(study: Study) -> Iterator[str]:
-    if study.trials["clip_crop"].eq("own").any():
-        yield "With clip_crop=own, a clip's padding shows its length, which can give its class away."
+def _shuffling(study: Study) -> Iterator[str]:
+    if study.shuffled:
+        yield (
+            "With shuffled_labels, the training and validation labels were permuted and the test labels were not."
+            " That score is measured chance."
+        )
+
+
+def _pooling(sweep: Sweep, study: Study) -> Iterator[str]:
+    if sweep.pools:
+        yield (
+            f"On {_where(list(sweep.pools), study.trials)}, a subject has one label. Accuracy is a mean over subjects."
+            " The other metrics are pooled over all subjects' windows, with intervals and tests from a jackknife."
+        )
+
+
+def _channels(study: Study) -> Iterator[str]:
+    """Names the configs of a task that read different numbers of channels, unless that is what the study sweeps."""
+    counts = study.trials[["task", "config", "n_channels"]].dropna().drop_duplicates()
+    for task, own in counts.groupby("task", sort=False):
+        if own["n_channels"].nunique() > 1 and "channels" not in study.parameters:
+            kinds = [f"{n:.0f} for {listed(labels, 4)}" for n, labels in own.groupby("n_channels")["config"]]
+            yield f"On {task}, the configs read different numbers of channels: {'; '.join(kinds)}."
+
+
+def _protocol_caveats(sweep: Sweep, study: Study) -> Iterator[str]:
+    for parameter, caveats in sweep.protocol.caveats.items():
+        yield from (caveats[value] for value in study.trials[parameter].dropna().unique() if value in caveats)
 
 
 def _kinds(study: Study, column: str, opening: str, phrases: dict[str, str]) -> Iterator[str]:
-    """A sentence for each value of a column, which names the configs where they differ."""
+    """Yields a sentence for each value of a column. It names the configs where they differ in that value."""
     kinds = study.trials[[column, "config"]].dropna().drop_duplicates().groupby(column)["config"]
     for kind, labels in kinds:
-        yield f"{opening} {phrases.get(kind, kind)}{f' ({listed(labels)})' if len(kinds) > 1 else ''}."
+        sentence = f"{opening} {phrases.get(kind, kind)}"
+        yield f"{sentence} ({listed(labels)})." if len(kinds) > 1 else f"{sentence}."

@@ -1,4 +1,4 @@
-"""The report: one HTML file that needs no other, and its figures as files."""
+"""Writes the report: one self-contained HTML file, and each of its figures as a file too."""
 
 from pathlib import Path
 
@@ -10,7 +10,14 @@ from cate_sweep.store import Results
 
 
 def write_report(results: Results) -> Path:
-    """Writes `report.html` and `report-figures/` into the sweep's folder, and returns the former."""
+    """Writes `report.html` and `report-figures/` into the sweep's folder, and returns the path of the former.
+
+    Args:
+        results: The sweep, which may still be running.
+
+    Example:
+        write_report(Results("results/ablation"))
+    """
     from cate_sweep.report.figures import draw_all  # Matplotlib is slow to import, and `summarize` has no use for it
 
     summary = summarize(results)

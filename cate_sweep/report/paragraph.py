@@ -1,4 +1,4 @@
-"""A paragraph of methods, made from what the trials recorded."""
+"""The paragraph for a paper's methods section, made from what the trials recorded."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -12,36 +12,33 @@ from cate_sweep.report.sweep import Sweep
 from cate_sweep.report.wording import counted, listed
 from cate_sweep.store import Results
 
-_PROTOCOLS = {
-    "cross-corpus": "Each model was trained and tested on one subject of the target corpus; methods that pre-train did"
-    " so on the source corpus, without its labels.",
-    "leave-one-subject-out": "Each subject in turn was held out for testing, and the model was trained on the others.",
-    "cross-session": "Each model was trained on some sessions of one subject and tested on others.",
-}
-_SPLITS = {
-    "last": "the last third of each class's clips (rounded up) was the test set",
-    "first": "the last clips in time, about a third of all and whatever their class, were the test set",
-}
 _SCALINGS = {"zscore": "z-scored", "minmax": "min-max scaled", "none": "left unscaled"}
 _FITS = {"train": "the training data only", "recording": "each whole recording, which includes the test data"}
 _SAMPLERS = {"random": "a random search", "tpe": "a search with a tree-structured Parzen estimator"}
 
 
 def methods_paragraph(results: Results, sweep: Sweep) -> str:
+    """Returns sentences on the design, the preparation of the data, the choices made on validation and the analysis."""
     trials = results.trials()
     if trials.empty:
         return "No trial has finished yet."
-    sentences = [*_design(trials, sweep), *_preparation(trials), *_selection(trials, sweep), *_analysis(trials, sweep)]
+    sentences = [
+        *_design(trials, sweep),
+        *_preparation(trials, sweep),
+        *_selection(trials, sweep),
+        *_analysis(trials, sweep),
+    ]
     return " ".join(sentences)
 
 
 def _values(trials: pd.DataFrame, column: str) -> list[Any]:
+    """Returns a column's distinct values, sorted. It has none if no trial has that column."""
     return sorted(trials[column].dropna().unique()) if column in trials else []
 
 
-def _say(trials: pd.DataFrame, column: str, sentence: str, phrases: Mapping[str, str] | None = None) -> Iterator[str]:
-    """The sentence, around the column's values. Nothing if no trial has one."""
-    values = [(phrases or {}).get(value, str(value)) for value in _values(trials, column)]
+def _say(trials: pd.DataFrame, column: str, sentence: str, phrases: Mapping[Any, str] | None = None) -> Iterator[str]:
+    """Yields the sentence with the column's values, or their phrases, in place of {}. Without values, nothing."""
+    values = [(phrases or {}).get(value, str(value).removesuffix(".0")) for value in _values(trials, column)]
     if len(values) > 1:
         values = [f"({number}) {value}" for number, value in enumerate(values, start=1)]
         sentence = f"Depending on the trial, {sentence[0].lower()}{sentence[1:]}"
@@ -61,26 +58,35 @@ def _design(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
     ]
     methods, protocol = listed(_values(trials, "method"), most=None), sweep.manifest.protocol
     yield f"We evaluated {methods} under the {protocol} protocol on {listed(tasks, most=None)}."
-    if protocol in _PROTOCOLS:
-        yield _PROTOCOLS[protocol]
+    if sweep.protocol.description:
+        yield sweep.protocol.description
+    for parameter, sentence in sweep.protocol.sentences.items():
+        if isinstance(sentence, str):
+            yield from _say(trials, parameter, sentence)
+        else:
+            yield from _say(trials, parameter, "{}.", sentence)
+    yield from dict.fromkeys(note for task in sweep.manifest.tasks for note in task.notes)
     repeats = [f"{name} {listed(values)}" for name in ("session", "seed") if (values := _values(trials, name))]
     planned = pd.concat(each.trials if each.search is None else each.search for each in sweep.studies)["trial_id"]
     ok, diverged = ((trials["status"] == status).sum() for status in ("ok", "diverged"))
     yield (
         f"Of {counted(planned.nunique(), 'planned trial')} ({'; '.join(repeats)}), {ok:,} gave scores"
-        + (f" and {diverged:,} diverged and were left out." if diverged else ".")
+        + (f" and {diverged:,} diverged and were given the lowest possible score." if diverged else ".")
     )
 
 
-def _preparation(trials: pd.DataFrame) -> Iterator[str]:
-    yield from _say(trials, "split", "{}.", _SPLITS)
+def _preparation(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
     if cut := trials["cut_in_recording"].eq(True).sum():
-        yield f"In {counted(cut, 'trial')}, one clip was cut in time and gave both training and test windows."
-    yield from _say(trials, "sample", "A sample was one {}.")
+        yield f"In {counted(cut, 'trial')}, a recording or a stretch of one class lay on two sides of the split."
+    if any(study.shuffled for study in sweep.studies):
+        yield (
+            "To measure chance, the training and validation labels were permuted by clip, recording or subject,"
+            " whichever was the largest unit with one label."
+        )
     yield from _say(trials, "scaling", "Features were {}.", _SCALINGS)
     if "scaling" in trials:
         yield from _say(trials[trials["scaling"] != "none"], "scaling_fit", "The scaling was fitted on {}.", _FITS)
-    yield from _say(trials, "target_access", "Of the target, the method saw {}.", wording.TARGET_ACCESS)
+    yield from _say(trials, "target_access", "Training used {}.", wording.TARGET_ACCESS)
 
 
 def _selection(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
@@ -89,19 +95,23 @@ def _selection(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
         where = "In some trials, about" if trials["validation"].eq(0).any() else "About"
         yield f"{where} {' or '.join(shares)} of the training {units} were held out for validation."
     yield from _say(trials, "epoch_selection", "Scores are those of {}.", wording.EPOCH_SELECTION)
+    metrics = {metric: wording.metric_name(metric, capital=False) for metric in _values(trials, "validation_metric")}
+    yield from _say(trials, "validation_metric", "The validation score was {}.", metrics)
     for study in sweep.manifest.studies:
         if study.sampler != "grid":
             yield (
                 f"In the study {study.name}, {_SAMPLERS.get(study.sampler, study.sampler)} proposed"
-                f" {counted(len(study.configs), 'config')}, and only those chosen on validation accuracy are reported."
+                f" {counted(len(study.configs), 'config')}, and only those chosen on validation data are reported."
             )
 
 
 def _analysis(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
     yield (
-        "Seeds and sessions were averaged within each subject; we report the mean, the standard deviation (n − 1) and"
-        " a 95% t interval over subjects."
+        "Folds, seeds and sessions were averaged within each subject; we report the mean, the standard deviation"
+        " (n − 1) and a 95% t interval over subjects, cut off at the metric's range."
     )
+    if sweep.pools:
+        yield f"On {listed(sweep.pools)}, where a subject had one label, predictions were also pooled over subjects."
     if not sweep.base.empty and any(study.base_labels != study.labels for study in sweep.studies):
         exact = trials.groupby("task")["subject"].nunique().max() <= EXACT_UP_TO
         patterns = "exact" if exact else f"{N_PATTERNS:,} sign patterns beyond {EXACT_UP_TO} subjects"

@@ -14,16 +14,21 @@ TIE = 1e-12  # scores are ratios of small counts, so ties are common, and roundi
 _BLOCK = 32  # tests at a time, so that their sums stay in the processor's cache
 
 
-def describe(scores: pd.DataFrame) -> pd.DataFrame:
-    """Each row's count, mean, standard deviation and 95% t interval."""
+def describe(scores: pd.DataFrame, lowest: float = -np.inf, highest: float = np.inf) -> pd.DataFrame:
+    """Returns each row's count, mean, standard deviation and 95% t interval.
+
+    The interval is cut off at the lowest and highest possible score. The true mean lies between them, so the interval
+    covers it exactly as often as before.
+    """
     n, mean, sd = scores.count(axis=1), scores.mean(axis=1), scores.std(axis=1)
     half = stdtrit(n - 1, 0.975) * sd / np.sqrt(n)
-    return pd.DataFrame({"n": n, "mean": mean, "sd": sd, "ci_low": mean - half, "ci_high": mean + half})
+    interval = {"ci_low": (mean - half).clip(lowest, highest), "ci_high": (mean + half).clip(lowest, highest)}
+    return pd.DataFrame({"n": n, "mean": mean, "sd": sd, **interval})
 
 
 @threadpool_limits.wrap(1)  # threads stall each other when a running sweep has the cores
 def sign_flip_p(differences: np.ndarray) -> np.ndarray:
-    """Each row's two-sided paired permutation test of the mean. NaN with fewer than two pairs."""
+    """Returns the p of each row's two-sided paired permutation test of the mean, or NaN with under two pairs."""
     present = ~np.isnan(differences)
     counts = present.sum(axis=1)
     p = np.full(len(differences), np.nan)
@@ -37,13 +42,13 @@ def sign_flip_p(differences: np.ndarray) -> np.ndarray:
 
 
 def smallest_p(n: int) -> float:
-    """The least that `sign_flip_p` can give for n pairs."""
+    """Returns the smallest p that `sign_flip_p` can give for n pairs."""
     return max(2.0 ** (1 - n), 1 / N_PATTERNS)
 
 
 @cache
 def _signs(n: int) -> np.ndarray:
-    """A column per pattern, the observed one first. A pattern and its mirror image count as one."""
+    """Returns patterns of n signs as columns, the observed one first. A pattern and its mirror image count as one."""
     if n <= EXACT_UP_TO:
         flips = np.arange(2 ** (n - 1)) >> np.arange(n)[:, None] & 1
     else:
@@ -53,7 +58,7 @@ def _signs(n: int) -> np.ndarray:
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """Holm's correction. A NaN is no test."""
+    """Applies Holm's correction to p-values. A NaN stays NaN, and does not count as a test."""
     order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     corrected = np.full(len(p), np.nan)
     corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
@@ -61,7 +66,7 @@ def holm(p: np.ndarray) -> np.ndarray:
 
 
 def picked_on_others(scores: np.ndarray) -> float:
-    """The mean score when each subject gets the row that is best on the others. Tied rows share the subject."""
+    """Returns the mean score when each subject gets the row that is best on the others. Tied rows are averaged."""
     others = scores.sum(axis=1, keepdims=True) - scores
     picked = others >= others.max(axis=0) - TIE
     return float(np.average(scores, axis=0, weights=picked).mean())

@@ -21,7 +21,12 @@ FORMATS = ("table", "markdown", "latex", "csv")
 
 
 class Summary:
-    """Prints as tables. `frame` holds the numbers."""
+    """A sweep's statistics, as `summarize` returns them. It prints as tables, also in a notebook.
+
+    Attributes:
+        frame: The numbers, as the rows of the CSV format.
+        notes: The sentences under each study's tables.
+    """
 
     def __init__(self, sweep: Sweep, metrics: Sequence[str]) -> None:
         self.sweep = sweep
@@ -45,6 +50,7 @@ class Summary:
 
     @cached_property
     def document(self) -> Document:
+        """The tables and notes as text. Notes that hold for every study are gathered at the end."""
         first, *others = self.notes.values()
         common = [note for note in first if others and all(note in notes for notes in others)]
         sections = [
@@ -60,7 +66,12 @@ class Summary:
         return Document(f"{manifest.name} ({manifest.protocol}){warning}", sections, common)
 
     def render(self, format: str = "table", width: int = 80) -> str:
-        """The summary as text. Only the `table` format has a `width`."""
+        """Returns the summary as text.
+
+        Args:
+            format: "table", "markdown", "latex" or "csv".
+            width: The most characters in a line of the "table" format.
+        """
         match format:
             case "table":
                 return terminal.render(self.document, width)
@@ -73,7 +84,7 @@ class Summary:
         raise InputError(f"There is no format '{format}'. {suggest(format, FORMATS)}")
 
     def caveats(self) -> str:
-        """The notes alone, a line each."""
+        """Returns the notes alone, one on each line."""
         return "".join(printable(f"{study}: {note}") + "\n" for study, notes in self.notes.items() for note in notes)
 
     def __repr__(self) -> str:
@@ -84,7 +95,17 @@ class Summary:
 
 
 def summarize(results: Results, metrics: str | Sequence[str] = ("accuracy",), study: str | None = None) -> Summary:
-    """Statistics over subjects, for every study or for one."""
+    """Computes each config's mean, interval and paired test over subjects.
+
+    Args:
+        results: The sweep, which may still be running.
+        metrics: One metric's name, or several.
+        study: The one study to summarize. By default, all.
+
+    Example:
+        summary = summarize(Results("results/ablation"), ["accuracy", "f1"])
+        print(summary.render("latex"))
+    """
     metrics = list(dict.fromkeys([metrics] if isinstance(metrics, str) else metrics))
     for metric in metrics or [""]:
         if metric not in METRICS:

@@ -1,4 +1,4 @@
-"""A sweep's plan joined to the results that it has so far."""
+"""A sweep's plan, joined to the results that it has so far."""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -7,26 +7,40 @@ from typing import Any
 
 import pandas as pd
 
+from cate_sweep.protocols import PROTOCOLS, Protocol
+from cate_sweep.report.pooling import Pool, load_pools
+from cate_sweep.report.wording import metric_name
 from cate_sweep.store import Results
 from cate_sweep.store.format import METRICS
 from cate_sweep.store.manifest import Manifest
 
-CHOSEN = "chosen"  # a search's only row
+CHOSEN = "chosen"  # the label of a search's only row
 
-_NUMBERS = [*METRICS, "accuracy_best_test_epoch", "validation_accuracy", "majority_share", "noise_cap_bound"]
-_FACTS = ["status", "simulated", "target_access", "cut_in_recording", "epoch_selection", "variant", "clip_crop"]
-_SLOT = ["task", "subject", "session", "seed"]
+_NUMBERS = [*METRICS, "accuracy_best_test_epoch", "validation_accuracy", "validation_score", "majority_share"]
+_FACTS = ["status", "simulated", "target_access", "epoch_selection", "validation_metric", "n_channels"]
+_FLAGS = ["cut_in_recording", "shuffled_labels"]
+_SLOT = ["task", "subject", "session", "fold", "seed"]  # what tells the trials of one config apart
 
 
 @dataclass(frozen=True)
 class Study:
+    """One grid or search, with its trials.
+
+    Attributes:
+        configs: The swept values of each config, by its label.
+        trials: A row for each planned trial whose test score may be shown. Its status is null if it has not run, and
+            its `slot` is a number that it shares with the other configs' trials on the same test data and seed.
+        search: All the trials of a search, without their test scores. It is None for a grid.
+    """
+
     name: str
-    configs: dict[str, dict[str, Any]]  # label -> the swept values
-    trials: pd.DataFrame  # a row per planned trial whose test score may be shown; a null status if it has not run
-    search: pd.DataFrame | None  # all the trials of a search, without their test scores
+    configs: dict[str, dict[str, Any]]
+    trials: pd.DataFrame
+    search: pd.DataFrame | None
 
     @cached_property
     def parameters(self) -> list[str]:
+        """The names of the swept parameters."""
         return list(dict.fromkeys(name for values in self.configs.values() for name in values))
 
     @cached_property
@@ -36,62 +50,148 @@ class Study:
 
     @cached_property
     def base_labels(self) -> list[str]:
+        """The configs that are the base config, whose values are those of `params`."""
         is_base = self.trials.groupby("config", sort=False)["base"].all()
         return list(is_base.index[is_base])
 
     @cached_property
+    def shuffled(self) -> set[str]:
+        """The configs that were trained on shuffled labels."""
+        return set(self.trials["config"][self.trials["shuffled_labels"]])
+
+    @cached_property
     def heading(self) -> str:
-        """What stands above the `short` labels."""
+        """The header of a table's column of `short` labels."""
         return self.parameters[0] if len(self.parameters) == 1 and self.search is None else "config"
 
+    @cached_property
+    def selection_metric(self) -> str:
+        """The name of the validation metric by which a search chose, for use inside a sentence."""
+        metrics = (self.trials if self.search is None else self.search)["validation_metric"].dropna().unique()
+        return " or ".join(metric_name(metric, capital=False) for metric in metrics) or "accuracy"
+
     def values(self, parameter: str) -> list[Any]:
-        """The distinct values of a swept parameter, in the plan's order."""
+        """Returns the distinct values of a swept parameter, in the plan's order."""
         swept = (values[parameter] for values in self.configs.values() if parameter in values)
         return list({repr(value): value for value in swept}.values())  # a list cannot be a key
 
     def is_numeric(self, parameter: str) -> bool:
+        """Returns whether all the values of a swept parameter are numbers."""
         return all(type(value) in (int, float) for value in self.values(parameter))
 
     def setting(self, label: str, without: Container[str]) -> str:
-        """A config's values, less those of some parameters."""
+        """Returns a config's values as text, leaving out some parameters."""
         return ", ".join(f"{name}={value}" for name, value in self.configs[label].items() if name not in without)
 
     def short(self, label: str) -> str:
-        return label.removeprefix(f"{self.heading}=") + (" (base)" if label in self.base_labels else "")
+        """Returns a config's name in a table whose header is `heading`."""
+        roles = {"base": self.base_labels, "measured chance": self.shuffled}
+        own = ", ".join(role for role, labels in roles.items() if label in labels)
+        name = label.removeprefix(f"{self.heading}=")
+        return f"{name} ({own})" if own else name
+
+
+@dataclass(frozen=True)
+class Control:
+    """A config that a grid trained on shuffled labels. Its score is the measured chance of the configs that it fits."""
+
+    setting: dict[str, Any]  # its other swept values
+    trials: pd.DataFrame
+
+    @property
+    def title(self) -> str:
+        return ", ".join(["shuffled labels", *(f"{name}={value}" for name, value in self.setting.items())])
+
+    def fits(self, values: dict[str, Any]) -> bool:
+        """Returns whether a config with these swept values has all of this control's."""
+        return all(name in values and values[name] == value for name, value in self.setting.items())
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """All that a summary knows of a sweep.
+
+    Attributes:
+        base: The trials of the base config, in whichever study they lie.
+        controls: The configs that measure chance, from all studies.
+        pools: The predictions of each task whose subjects have one label each, and so no metrics of their own.
+        method_notes: What methods recorded about their trials, as `Results.notes` gives it.
+    """
+
     manifest: Manifest
     simulated: bool
     studies: list[Study]
-    base: pd.DataFrame  # the `params` config's trials, in whichever study they lie
+    base: pd.DataFrame
+    controls: list[Control]
+    pools: dict[str, Pool]
+    method_notes: pd.DataFrame
 
     @property
     def tasks(self) -> list[str]:
         return [task.name for task in self.manifest.tasks]
 
+    @property
+    def protocol(self) -> type[Protocol]:
+        """The protocol's class, which words its own design and caveats."""
+        return _protocol(self.manifest)
+
     @classmethod
     def load(cls, results: Results) -> "Sweep":
-        manifest = results.plan.manifest
-        finished = results.trials([*_NUMBERS, *_FACTS]).reindex(columns=["trial_id", *_NUMBERS, *_FACTS])
-        finished = finished.astype(dict.fromkeys(_NUMBERS, float))
-        finished.loc[finished["status"] != "ok", _NUMBERS] = float("nan")
-        members = results.plan.members.to_pandas().merge(finished, how="left", on="trial_id")
+        """Reads a sweep, whether it is finished or not."""
+        manifest, members = results.plan.manifest, _members(results)
         studies = []
         for study in manifest.studies:
             trials = members[members["study"] == study.name]
             if study.sampler == "grid":
                 studies.append(Study(study.name, study.configs, trials, None))
             else:
-                search = trials[[*_SLOT, "trial_id", "config", "chosen", "status", "validation_accuracy"]]
-                studies.append(Study(study.name, study.configs, _chosen(trials), search))
-        simulated = manifest.simulated or bool(finished["simulated"].any())
-        return cls(manifest, simulated, studies, members[members["base"]].drop_duplicates("trial_id"))
+                shown = [
+                    *_SLOT,
+                    "slot",
+                    "trial_id",
+                    "config",
+                    "chosen",
+                    "status",
+                    "validation_score",
+                    "validation_metric",
+                ]
+                studies.append(Study(study.name, study.configs, _chosen(trials), trials[shown]))
+        simulated = manifest.simulated or bool(members["simulated"].any())
+        base = members[members["base"]].drop_duplicates("trial_id")
+        pools = load_pools(results, [base, *(study.trials for study in studies)])
+        return cls(manifest, simulated, studies, base, _controls(studies), pools, results.notes())
+
+
+def _protocol(manifest: Manifest) -> type[Protocol]:
+    return PROTOCOLS.get(manifest.protocol, Protocol)
+
+
+def _members(results: Results) -> pd.DataFrame:
+    """Returns the plan's rows, each with its trial's results, if it has any yet."""
+    columns = [*_NUMBERS, *_FACTS, *_FLAGS, *_protocol(results.plan.manifest).caveats]
+    finished = results.trials(columns).reindex(columns=["trial_id", *columns]).astype(dict.fromkeys(_NUMBERS, float))
+    finished["validation_score"] = finished["validation_score"].fillna(finished["validation_accuracy"])  # of format 1
+    finished.loc[finished["status"] != "ok", _NUMBERS] = float("nan")
+    members = results.plan.members.to_pandas().merge(finished, how="left", on="trial_id")
+    members[_FLAGS] = members[_FLAGS].eq(True)
+    members[_SLOT] = members.reindex(columns=_SLOT)
+    return members.assign(slot=members.groupby(_SLOT, dropna=False, sort=False).ngroup())
 
 
 def _chosen(trials: pd.DataFrame) -> pd.DataFrame:
-    """The trials that a search chose, and an empty row for each that it has yet to choose."""
-    slots = trials[_SLOT].drop_duplicates()
-    chosen = trials[trials["chosen"]].drop_duplicates("trial_id")
-    return slots.merge(chosen, how="left", on=_SLOT).assign(config=CHOSEN, base=False)
+    """Returns the trials that a search chose, and an empty row for each that it has yet to choose."""
+    slots = trials[[*_SLOT, "slot"]].drop_duplicates("slot")
+    chosen = trials[trials["chosen"]].drop_duplicates("trial_id").drop(columns=_SLOT)
+    rows = slots.merge(chosen, how="left", on="slot")
+    return rows.assign(config=CHOSEN, base=False, **{flag: rows[flag].eq(True) for flag in _FLAGS})
+
+
+def _controls(studies: list[Study]) -> list[Control]:
+    controls: dict[str, Control] = {}
+    for study in studies:
+        for label, values in study.configs.items():
+            setting = {name: value for name, value in values.items() if name != "shuffled_labels"}
+            if label in study.shuffled and "shuffled_labels" in values:
+                control = Control(setting, study.trials[study.trials["config"] == label])
+                controls.setdefault(control.title, control)
+    return list(controls.values())

@@ -1,4 +1,4 @@
-"""How numbers, names and facts are put, wherever they are shown."""
+"""How numbers, names and facts are worded, so that every format and figure words them alike."""
 
 import re
 from collections.abc import Iterable
@@ -6,25 +6,36 @@ from math import isnan
 
 MISSING = "n/a"
 INCOMPLETE = "†"
+CUT = "‡"
 SIMULATED = "SIMULATED DATA"
+CUT_WARNING = f"{CUT} Split inside a recording, so even noise can score highly."
 
 TARGET_ACCESS = {
-    "none": "no data of the test subject or session",
-    "unlabelled-test": "the test data, without labels",
-    "labelled-train": "the labelled training part only",
-    "labelled-train+unlabelled-test": "the labelled training part, and the test data without labels",
+    "none": "no data of the tested subject",
+    "unlabelled-test": "the tested subject's test data, without labels",
+    "labelled-train": "the tested subject's labelled training data, and none of the test data",
+    "labelled-train+unlabelled-test": "the tested subject's labelled training data, and its test data without labels",
 }
 EPOCH_SELECTION = {"last": "the last epoch", "validation": "the epoch with the best validation score"}
 
-_METRICS = {"balanced_accuracy": "Balanced accuracy", "auroc": "AUROC", "auprc": "AUPRC"}
+METRIC_NOTES = {
+    "auprc": "auprc is a macro average over all classes, so a common class lifts it. For a rare class, as in a P300,"
+    " see average_precision.",
+    "average_precision": "average_precision is that of the rarer of two classes. Chance is that class's share.",
+}
+
+_METRICS = {"auroc": "AUROC", "auprc": "macro AUPRC", "f1": "F1"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-def metric_name(metric: str) -> str:
-    return _METRICS.get(metric, metric.capitalize())
+def metric_name(metric: str, capital: bool = True) -> str:
+    """Returns a metric's name in words. It starts with a capital, unless it is to stand inside a sentence."""
+    name = _METRICS.get(metric, metric.replace("_", " "))
+    return name[0].upper() + name[1:] if capital else name
 
 
 def percent(score: float, sign: str = "") -> str:
+    """Returns a score times 100. With `sign` as "+", a positive one has its sign too."""
     return MISSING if isnan(score) else f"{100 * score:{sign}z.2f}"
 
 
@@ -41,11 +52,12 @@ def p_value(p: float) -> str:
 
 
 def counted(n: int, noun: str) -> str:
+    """Returns a phrase such as "1 trial" or "2,000 trials"."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def listed(items: Iterable[object], most: int | None = 8) -> str:
-    """'a, b and c'. Labels that hold commas are parted by semicolons."""
+    """Returns a phrase such as "a, b and c", of up to `most` items. Items with commas are separated by semicolons."""
     names = [str(item) for item in items]
     if most and len(names) > most:
         names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
@@ -55,5 +67,5 @@ def listed(items: Iterable[object], most: int | None = 8) -> str:
 
 
 def printable(text: str) -> str:
-    """Without the control characters that would steer a terminal, end a row or break an SVG file."""
+    """Replaces the control characters that would steer a terminal, end a row or break an SVG file."""
     return _CONTROL.sub(" ", text)

@@ -15,9 +15,20 @@ _COLUMNS_KEY = b"cate_sweep.columns_crc32"  # Parquet has checksums for values, 
 
 Kind = Literal["trials", "epochs", "predictions", "embeddings"]
 
-METRICS = ("accuracy", "balanced_accuracy", "precision", "f1", "auroc", "auprc", "kappa")
+METRICS = ("accuracy", "balanced_accuracy", "precision", "f1", "auroc", "auprc", "kappa", "average_precision")
 
 _TEXT, _INT, _FLOAT = pa.string(), pa.int64(), pa.float64()
+
+# Trials have these columns too, except those that version 0.1.0 stored.
+ADDED_COLUMNS = pa.schema(
+    {
+        "fold": _INT,  # from 1; null under a protocol without folds
+        "n_channels": _INT,
+        "average_precision": _FLOAT,
+        "validation_metric": _TEXT,  # what `select_by` came to
+        "validation_score": _FLOAT,  # in that metric
+    }
+)
 
 # Trials also have a column per parameter. Trials and epochs have one for each metric that a model's loss returns.
 SCHEMAS: dict[Kind, pa.Schema] = {
@@ -37,12 +48,12 @@ SCHEMAS: dict[Kind, pa.Schema] = {
             "simulated": pa.bool_(),
             "target_access": _TEXT,
             "classes": pa.list_(_TEXT),
-            "cut_in_recording": pa.bool_(),  # one clip gave both training and test windows
+            "cut_in_recording": pa.bool_(),  # a recording, or a stretch of one class, lay on two sides
             "n_train": _INT,
             "n_validation": _INT,
             "n_test": _INT,
             "majority_share": _FLOAT,  # the share of the test set that its largest class holds
-            **dict.fromkeys(METRICS, _FLOAT),
+            **{metric: _FLOAT for metric in METRICS if metric not in ADDED_COLUMNS.names},
             "accuracy_best_test_epoch": _FLOAT,
             "validation_accuracy": _FLOAT,
             "reported_epoch": _INT,
@@ -83,7 +94,9 @@ SCHEMAS: dict[Kind, pa.Schema] = {
 }
 
 # No parameter or metric of a method may have one of these names. The last few exist only where a trial has a value.
-TRIAL_COLUMNS = frozenset([*SCHEMAS["trials"].names, "diverged_stage", "diverged_epoch", "method_notes"])
+TRIAL_COLUMNS = frozenset(
+    [*SCHEMAS["trials"].names, *ADDED_COLUMNS.names, "diverged_stage", "diverged_epoch", "method_notes"]
+)
 
 
 class Damaged(InputError):

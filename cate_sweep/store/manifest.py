@@ -23,6 +23,7 @@ MEMBERS = pa.schema(
         "task": pa.string(),
         "subject": pa.string(),
         "session": pa.int64(),
+        "fold": pa.int64(),  # absent in the folders of version 0.1.0
         "seed": pa.int64(),
         "base": pa.bool_(),  # whether its config is that of `params`, which a sweep need not contain
         "chosen": pa.bool_(),  # whether a finished search picked its config, on validation data
@@ -39,12 +40,13 @@ class StudyManifest(BaseModel):
 
 
 class TaskManifest(BaseModel):
-    """A task's name, datasets and classes."""
+    """A task's name, datasets, classes and notes."""
 
     name: str
     source: str | None = None
     target: str
     classes: list[str]
+    notes: list[str] = []  # sentences on what its splits left out or narrowed
 
 
 class Manifest(BaseModel):

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from cate_sweep.errors import InputError
 from cate_sweep.files import DRAFT, atomic, remove
 from cate_sweep.store import lookup
-from cate_sweep.store.format import SCHEMAS, Kind, file_of, is_sound, reader, writer
+from cate_sweep.store.format import ADDED_COLUMNS, SCHEMAS, Kind, file_of, is_sound, reader, writer
 from cate_sweep.store.manifest import StoredPlan
 
 log = logging.getLogger(__name__)
@@ -126,7 +126,9 @@ class Store:
         if kind == "trials":
             table = relabel(lookup.gather(paths, kind, trials))
             unused = [name for name in table.column_names if table[name].null_count == len(table)]
-            table = table.drop_columns([name for name in unused if name not in SCHEMAS[kind].names])
+            table = table.drop_columns(
+                [name for name in unused if name not in [*SCHEMAS[kind].names, *ADDED_COLUMNS.names]]
+            )
             _write(path, table.schema, [table.sort_by([(name, "ascending") for name in _TRIAL_ORDER])])
         else:  # these are streamed, since predictions can outgrow memory
             schema = reduce(_widen, paths, SCHEMAS[kind])
@@ -149,8 +151,8 @@ def finished_trials(folder: Path) -> set[str]:
 
 def validation_scores(folder: Path, trials: set[str]) -> dict[str, float | None]:
     """Returns the stored validation score of each of these trials, which is None where it has none."""
-    table = lookup.gather(lookup.files(lookup.sources(folder), "trials"), "trials", trials, ["validation_accuracy"])
-    return dict(zip(table["trial_id"].to_pylist(), table["validation_accuracy"].to_pylist(), strict=True))
+    table = lookup.gather(lookup.files(lookup.sources(folder), "trials"), "trials", trials, ["validation_score"])
+    return {row["trial_id"]: row.get("validation_score") for row in table.to_pylist()}
 
 
 def _complete(folders: Sequence[Path]) -> set[str]:

@@ -14,6 +14,7 @@ def test_scores_equal_scikit_learns(seed):
     votes = rng.integers(1, 4, (n, k)) if seed % 2 else rng.random((n, k))  # with ties, and without
     probabilities = (votes / votes.sum(1, keepdims=True)).astype(np.float32)
     predicted, one_hot, complete = probabilities.argmax(1), np.eye(k)[y], len(set(y)) == k
+    rarer = int(np.mean(y == 1) <= 0.5)
     assert scores(y, probabilities) == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(y, predicted),
@@ -22,6 +23,9 @@ def test_scores_equal_scikit_learns(seed):
             "f1": metrics.f1_score(y, predicted, average="macro"),
             "auroc": metrics.roc_auc_score(one_hot, probabilities) if complete else None,
             "auprc": metrics.average_precision_score(one_hot, probabilities) if complete else None,
+            "average_precision": metrics.average_precision_score(y, probabilities[:, rarer], pos_label=rarer)
+            if complete and k == 2
+            else None,
             "kappa": metrics.cohen_kappa_score(y, predicted) if len({*y, *predicted}) > 1 else None,
         }
     )

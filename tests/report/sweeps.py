@@ -109,7 +109,15 @@ def typed(kind, frame) -> pa.Table:
 
 
 def made_up(
-    studies=COMPONENTS, tasks=("a->b",), n_subjects=8, sessions=(1,), seeds=(0,), seed=0, classes=CLASSES, **manifest
+    studies=COMPONENTS,
+    tasks=("a->b",),
+    n_subjects=8,
+    sessions=(1,),
+    seeds=(0,),
+    seed=0,
+    classes=CLASSES,
+    folds=(None,),
+    **manifest,
 ) -> MadeUp:
     """A sweep in which subjects differ and configs do not."""
     configs = {
@@ -125,7 +133,9 @@ def made_up(
         for name, label, params in resolved
     )
     subjects = [str(number + 1) for number in range(n_subjects)]
-    slots = pd.DataFrame(product(tasks, subjects, sessions, seeds), columns=["task", "subject", "session", "seed"])
+    slots = pd.DataFrame(
+        product(tasks, subjects, sessions, folds, seeds), columns=["task", "subject", "session", "fold", "seed"]
+    )
     rows = rows.merge(slots.assign(slot=[f"{slot:06}" for slot in slots.index]), how="cross")
     rows = rows.assign(trial_id=rows["key"] + rows["slot"], chosen=False)
 

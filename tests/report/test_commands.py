@@ -23,7 +23,7 @@ def test_csv_goes_to_standard_output_and_its_caveats_do_not(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     run = invoke("summarize", "--format", "csv", "--metric", "f1", "--metric", "auroc", "--study", "mask")
     assert run.stdout == summarize(results, ["f1", "auroc"], "mask").render("csv")
-    assert "mask: Of the target" in run.stderr
+    assert "mask: Training used" in run.stderr
 
 
 @pytest.mark.parametrize("command", ["summarize", "report"])

@@ -6,6 +6,7 @@ from scipy import stats
 from cate_sweep.errors import InputError
 from cate_sweep.report import summarize
 from cate_sweep.space.published import Published
+from cate_sweep.store.notes import encode
 from tests.report.sweeps import COMPONENTS, made_up
 
 CAPS = {"noise": {"noise_cap": [0.01, 0.05, 0.1, 0.2]}}
@@ -27,13 +28,15 @@ def notes(summary):
 
 
 def test_numbers_equal_those_of_pandas_and_scipy(tmp_path):
-    sweep = made_up(COMPONENTS | CAPS, ["a->b", "b->a"], sessions=(1, 2), seeds=(0, 1))
+    sweep = made_up(COMPONENTS | CAPS, ["a->b", "b->a"], sessions=(1, 2), seeds=(0, 1), folds=(1, 2))
     sweep.trials["accuracy"] += 0.04 * (sweep.trials["variant"] == "no_wtrm")
-    sweep.trials = sweep.trials.sample(frac=0.7, random_state=0)  # uneven, so that the order of averaging matters
+    # The second session has fewer folds, so that the order of averaging matters.
+    sweep.trials, sweep.members = (each.query("session == 1 or fold == 1") for each in (sweep.trials, sweep.members))
     frame = summarize(sweep.write(tmp_path)).frame
 
     rows = sweep.members.merge(sweep.trials[["trial_id", "accuracy", "accuracy_best_test_epoch"]])
-    means = rows.groupby(["study", "config", "task", "subject"])[["accuracy", "accuracy_best_test_epoch"]].mean()
+    keys = ["study", "config", "task", "subject"]
+    means = rows.groupby([*keys, "session"])[["accuracy", "accuracy_best_test_epoch"]].mean().groupby(keys).mean()
     assert len(frame) == 16
     raw = {}
     for row in frame.itertuples():
@@ -60,32 +63,90 @@ def test_a_planted_effect_is_found_and_no_other(tmp_path):
     assert frame["picked_on_others"].iloc[0] == pytest.approx(frame["mean"]["variant=no_wtrm"])
 
 
-def test_missing_and_diverged_trials_are_counted_and_never_scored(tmp_path):
+def test_missing_trials_narrow_every_row_and_diverged_ones_score_lowest(tmp_path):
     sweep = made_up()
     trials = sweep.trials.set_index(["variant", "subject"])
-    trials.loc[("no_nerm", "2"), ["status", "accuracy"]] = "diverged", 0.0
+    trials.loc[("no_nerm", "2"), ["status", "accuracy"]] = "diverged", 1.0
     trials.loc["no_pretrain", "status"] = "diverged"
     sweep.trials = trials.drop([("full", "1"), ("no_nerm", "3")]).reset_index()
     summary = summarize(sweep.write(tmp_path))
 
     frame = by_config(summary)
     counts = frame[["n_subjects", "n_paired", "n_ok", "n_diverged", "n_planned"]]
-    assert counts.to_numpy().tolist() == [[7, 7, 7, 0, 8], [6, 5, 6, 1, 8], [8, 7, 8, 0, 8], [0, 0, 0, 8, 8]]
-    assert frame["mean"]["variant=no_nerm"] == pytest.approx(trials.loc["no_nerm"].drop(["2", "3"])["accuracy"].mean())
+    assert counts.to_numpy().tolist() == [[6, 6, 7, 0, 8], [6, 6, 6, 1, 8], [6, 6, 8, 0, 8], [0, 0, 0, 8, 8]]
+    assert frame["mean"]["variant=no_nerm"] == pytest.approx(trials.loc["no_nerm", "accuracy"]["4":].sum() / 6)
+    assert frame["mean"]["variant=no_wtrm"] == pytest.approx(trials.loc["no_wtrm", "accuracy"].drop(["1", "3"]).mean())
     assert frame.loc["variant=no_pretrain", ["mean", "delta", "p_holm"]].isna().all()
     line = next(line for line in summary.render().splitlines() if line.endswith(" 6/1/8"))
-    assert " 6 (5) " in line and "†" in line
+    assert " 6 " in line and "†" in line
     assert "no result yet for 2 of 32 planned trials" in notes(summary) and "9 trials diverged" in notes(summary)
 
 
-def test_a_config_that_lacks_the_hard_subjects_does_not_win(tmp_path):
-    sweep = made_up()
+@pytest.mark.parametrize("metric", ["accuracy", "kappa"])
+@pytest.mark.parametrize("status", ["diverged", "missing"])
+def test_a_config_gains_nothing_from_lacking_the_hard_subjects(tmp_path, status, metric):
+    sweep = made_up(seeds=(0, 1))
     trials = sweep.trials
-    sweep.trials = trials[(trials["variant"] != "no_nerm") | (trials["accuracy"] > 0.7)]
+    trials[metric] = (trials["subject"].astype(int) + trials["seed"]) / 10 - (0.5 if metric == "kappa" else 0)
+    is_hard = (trials["variant"] == "no_nerm") & (trials["subject"].astype(int) + trials["seed"] < 5)
+    sweep.trials = trials.assign(status=trials["status"].mask(is_hard, status)).query("status != 'missing'")
+    summary = summarize(sweep.write(tmp_path), metric)
+    full, lacking = (by_config(summary).loc[f"variant={name}"] for name in ("full", "no_nerm"))
+    assert lacking["n_subjects"] == full["n_subjects"]
+    assert lacking["delta"] == pytest.approx(lacking["mean"] - full["mean"])
+    assert lacking["mean"] < full["mean"] if status == "diverged" else lacking["mean"] == full["mean"]
+    assert ("all rows cover the same subjects" in notes(summary)) == (status == "missing")
+
+
+def test_intervals_stay_within_the_metrics_range(tmp_path):
+    sweep = made_up(n_subjects=3)
+    sweep.trials["accuracy"] = sweep.trials["kappa"] = np.where(sweep.trials["subject"] == "1", 0.0, 1.0)
+    frame = (
+        summarize(sweep.write(tmp_path), ["accuracy", "kappa"]).frame.groupby("metric")[["ci_low", "ci_high"]].first()
+    )
+    assert frame.to_numpy() == pytest.approx(np.array([[0, 1], [2 / 3 - stats.t.ppf(0.975, 2) / 3, 1]]))
+
+
+@pytest.mark.parametrize("format", TEXT_FORMATS)
+def test_every_score_from_a_cut_recording_is_marked(tmp_path, format):
+    sweep = made_up(tasks=["a->b", "b->a"])
+    sweep.trials["cut_in_recording"] = sweep.trials["task"] == "b->a"
     summary = summarize(sweep.write(tmp_path))
-    assert by_config(summary)["mean"].idxmax() == "variant=no_nerm"
-    assert "variant=no_nerm" not in summary.comparisons["components"][0].tuning["a->b"].best
-    assert "among those that have a score for every subject" in notes(summary)
+    text = summary.render(format, width=200).replace(r"$^\ddagger$", "‡").replace(r"$\pm$", "±")
+    for row in summary.frame.itertuples():
+        score = f"{100 * row.mean:.2f} ± {100 * row.sd:.2f}"
+        assert row.cut_in_recording == (row.task == "b->a")
+        assert (text.count(score), text.count(f"{score}‡")) == (2, 2 if row.cut_in_recording else 0)
+    assert text.count("‡ Split inside a recording") == 3 and ",cut_in_recording," in summary.render("csv")
+
+
+def test_shuffled_labels_stand_beside_the_real_scores_as_measured_chance(tmp_path):
+    sweep = made_up(COMPONENTS | {"control": {"shuffled_labels": [True]}})
+    is_control = sweep.trials["shuffled_labels"].eq(True)
+    sweep.trials.loc[is_control, "accuracy"] = 0.3456
+    summary = summarize(sweep.write(tmp_path))
+    for section in summary.document.sections:
+        assert ["Measured chance (shuffled labels)", "34.56 ± 0.00"] in section.tables[0].groups[-1].rows
+    assert list(summary.frame["measured_chance"]) == pytest.approx([0.3456] * 5)
+    assert list(summary.frame["shuffled_labels"]) == [False] * 4 + [True]
+
+
+def test_average_precision_has_its_own_chance_and_auprc_is_called_macro(tmp_path):
+    sweep = made_up(classes=["nontarget", "target"])
+    sweep.trials["majority_share"] = 0.84
+    summary = summarize(sweep.write(tmp_path), ["average_precision", "auprc"])
+    assert list(summary.frame.groupby("metric")["chance"].first()) == pytest.approx([0.5, 0.16])
+    assert summary.render().count("AUPRC") == summary.render().count("Macro AUPRC") > 0
+    assert "macro average" in summary.caveats()
+
+
+def test_notes_of_tasks_and_methods_are_shown(tmp_path):
+    sweep = made_up()
+    sweep.manifest.tasks[0].notes = ["b: sessions 2, 3 are not used."]
+    sweep.trials["method_notes"] = np.where(sweep.trials["variant"] == "full", encode([("It saturated.", None)]), None)
+    sweep.trials["n_channels"] = np.where(sweep.trials["variant"] == "no_pretrain", 64, 3)
+    said = notes(summarize(sweep.write(tmp_path)))
+    assert all(text in said for text in ("2, 3 are not used", "variant=full: It saturated.", "64 for variant=no_pre"))
 
 
 @pytest.mark.parametrize("format", [*TEXT_FORMATS, "csv"])
@@ -194,7 +255,7 @@ def test_cuts_and_access_to_the_test_data_are_named(tmp_path):
     sweep.trials.loc[sweep.trials["variant"] == "no_wtrm", "target_access"] = "unlabelled-test"
     said = notes(summarize(sweep.write(tmp_path)))
     assert "On b->a, the split was cut inside a recording" in said
-    assert "the test data, without labels (variant=no_wtrm)" in said
+    assert "test data, without labels (variant=no_wtrm)" in said
 
 
 @pytest.mark.parametrize("format", TEXT_FORMATS)

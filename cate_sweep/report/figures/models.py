@@ -26,10 +26,14 @@ _ABREAST = 4
 
 
 def learning_curves(results: Results, study: Study) -> Iterator[Drawing]:
+    """Draws each stage's loss and accuracy against the epoch, with a line for each config."""
     labels = _first(study, study.labels, len(COLOURS))
     epochs = _rows(results, study, labels, "epochs", ["stage", "epoch", *_CURVES])
     means = epochs.groupby(["stage", "config", "epoch"])[list(_CURVES)].mean()
-    stages = sorted(epochs["stage"].unique(), key=lambda stage: "pretrain" not in stage)
+    first_epochs = epochs[epochs["epoch"] == 1]  # a trial's stages are stored in the order of training
+    stages = (
+        first_epochs.groupby(["config", "trial_id"]).cumcount().groupby(first_epochs["stage"]).max().sort_values().index
+    )
     shown = [(stage, curve) for stage in stages for curve in _CURVES if means.loc[stage, curve].count()]
     if not shown:
         return
@@ -52,6 +56,7 @@ def learning_curves(results: Results, study: Study) -> Iterator[Drawing]:
 
 
 def confusions(results: Results, sweep: Sweep, study: Study, configs: list[str]) -> Iterator[Drawing]:
+    """Draws a confusion matrix for each task and each of these configs."""
     labels = _first(study, configs, 2 * _ABREAST)
     predictions = _rows(results, study, labels, "predictions", ["label", "predicted"])
     if predictions.empty:
@@ -72,6 +77,7 @@ def confusions(results: Results, sweep: Sweep, study: Study, configs: list[str])
 
 
 def embeddings(results: Results, sweep: Sweep, study: Study, configs: list[str]) -> Iterator[Drawing]:
+    """Draws a t-SNE map of one trial's features, for each task and each of these configs."""
     labels = _first(study, configs, 2 * _ABREAST)
     samples = _rows(results, study, labels, "embeddings", ["label", "embedding"])
     # Two models' features are not in one space.
@@ -113,13 +119,13 @@ def _tsne(features: np.ndarray) -> np.ndarray:
 
 
 def _first(study: Study, labels: list[str], most: int) -> list[str]:
-    """As many labels as fit, in their order, and the base config among them."""
+    """Returns up to `most` of the labels, in their order, and always the base config among them."""
     kept = set(sorted(labels, key=lambda label: label not in study.base_labels)[:most])
     return [label for label in labels if label in kept]
 
 
 def _rows(results: Results, study: Study, labels: list[str], kind: Kind, columns: list[str]) -> pd.DataFrame:
-    """The stored rows of these configs' scored trials."""
+    """Reads one kind of stored rows for the scored trials of these configs."""
     trials = study.trials[study.trials["config"].isin(labels) & (study.trials["status"] == "ok")]
     rows = results.table(kind, columns, trials["trial_id"]).to_pandas()
     return rows.merge(trials[["trial_id", "task", "config", "subject"]], on="trial_id")
@@ -128,7 +134,7 @@ def _rows(results: Results, study: Study, labels: list[str], kind: Kind, columns
 def _tasks_by_configs(
     sweep: Sweep, study: Study, rows: pd.DataFrame, configs: list[str], most: int
 ) -> tuple[Figure, dict[tuple[str, str], Any], str]:
-    """An axes for each (task, config) that has rows and fits, and a sentence on those that do not."""
+    """Returns a figure, a panel for each (task, config) that has rows and fits, and a sentence on the rest."""
     present = set(rows[["task", "config"]].drop_duplicates().itertuples(index=False, name=None))
     labels = [label for label in configs if any(label == config for _, config in present)]
     tasks = [task for task in sweep.tasks if any(task == name for name, _ in present)][: most // len(labels)]

@@ -21,7 +21,7 @@ _MOST_MAPS = 3
 
 
 def effects(study: Study, comparison: Comparison) -> Iterator[Drawing]:
-    """Each config's difference from the base config, or its score where there is no difference to show."""
+    """Draws each config's difference from the base config, or its score where there is no difference to show."""
     cells, paired = comparison.cells, comparison.paired
     labels = [label for label in study.labels if not (paired and label in study.base_labels)]
     if len(labels) > _MOST_ROWS:
@@ -54,7 +54,7 @@ def effects(study: Study, comparison: Comparison) -> Iterator[Drawing]:
 
 
 def curves(study: Study, comparison: Comparison) -> Iterator[Drawing]:
-    """For each swept number, a line per setting of the other parameters."""
+    """Draws accuracy against each swept number, with a line for each setting of the other parameters."""
     for index, parameter in enumerate(filter(study.is_numeric, study.parameters), start=1):
         lines = [(rest, line) for rest, line in _slices(study, [parameter]).items() if len(line) > 1]
         if not lines:
@@ -72,7 +72,6 @@ def curves(study: Study, comparison: Comparison) -> Iterator[Drawing]:
                 base = np.isin(labels, study.base_labels)
                 axes.scatter(x[base], mean[base], s=80, facecolors="none", edgecolors="black", zorder=3)
             canvas.number_axis(axes, values)
-        panels[0].set_ylim(*np.clip(panels[0].get_ylim(), -1, 101))  # few subjects give intervals beyond any accuracy
         if len(study.parameters) > 1:
             canvas.legend(figure, entries)
         canvas.name_axes(figure, parameter, "Accuracy (%)")
@@ -84,7 +83,7 @@ def curves(study: Study, comparison: Comparison) -> Iterator[Drawing]:
 
 
 def heat_maps(study: Study, comparison: Comparison) -> Iterator[Drawing]:
-    """For a pair of swept parameters, with any others held fixed."""
+    """Draws mean accuracy for each pair of swept parameters, with any others held fixed."""
     varied = [name for name in study.parameters if len(study.values(name)) > 1]
     for index, (down, across) in enumerate(islice(combinations(varied, 2), _MOST_MAPS), start=1):
         rest, plane = next(iter(_slices(study, [down, across]).items()), ("", {}))
@@ -110,7 +109,10 @@ def heat_maps(study: Study, comparison: Comparison) -> Iterator[Drawing]:
 
 
 def _slices(study: Study, free: list[str]) -> dict[str, dict[str, list[Any]]]:
-    """By the setting of all other parameters, the base config's first: label -> the free parameters' values."""
+    """Groups the configs by their setting of all but the `free` parameters, with the base config's group first.
+
+    Each group maps a config's label to its values of the free parameters.
+    """
     slices: dict[str, dict[str, list[Any]]] = {}
     for label in [*study.base_labels, *study.labels]:
         values = study.configs[label]
@@ -120,5 +122,6 @@ def _slices(study: Study, free: list[str]) -> dict[str, dict[str, list[Any]]]:
 
 
 def _gaps(cells: pd.DataFrame) -> str:
+    """Returns a sentence for a caption if some means lack trials."""
     lacking = (cells["n_scored"] < cells["n_planned"]).any()
     return f" Some planned trials have no score: see {INCOMPLETE} in the tables." if lacking else ""

@@ -15,6 +15,7 @@ _FEWEST_CONFIGS = 8  # for a forest to learn anything
 
 
 def importance(study: Study) -> Iterator[Drawing]:
+    """Draws how much each searched parameter matters to the validation score, on each task."""
     fits = {
         task: parameter_importance(_positions(study).loc[scores.index], scores)
         for task, scores in _validation(study).items()
@@ -29,9 +30,9 @@ def importance(study: Study) -> Iterator[Drawing]:
         axes.bar_label(axes.barh(range(len(order)), 100 * shares[order], color=COLOURS[0]), fmt="%.0f", padding=2)
     panels[0].set_yticks(range(len(order)), [canvas.label(name) for name in order])
     panels[0].set_xlim(0, 110)
-    canvas.name_axes(figure, "Importance for validation accuracy (%)")
+    canvas.name_axes(figure, f"Importance for validation {study.selection_metric} (%)")
     caption = (
-        "Parameter importance: a random forest predicts validation accuracy from the searched values, and a bar is"
+        "Parameter importance: a random forest predicts the validation score from the searched values, and a bar is"
         " a parameter's share of the error that shuffling adds. R² is the forest's fit to configs that it did not"
         " see: near or below 0, the bars are noise."
     )
@@ -39,7 +40,7 @@ def importance(study: Study) -> Iterator[Drawing]:
 
 
 def parameter_importance(values: pd.DataFrame, scores: pd.Series) -> tuple[pd.Series, float]:
-    """Each column's share of the permutation importance, and the forest's out-of-bag R²."""
+    """Returns each column's share of the permutation importance, and the forest's out-of-bag R²."""
     ranks = values.rank(method="dense").fillna(0).to_numpy()  # so that a logarithmic range counts like a linear one
     forest = RandomForestRegressor(64, min_samples_leaf=2, oob_score=True, random_state=0).fit(ranks, scores)
     losses = permutation_importance(forest, ranks, scores, random_state=0).importances_mean.clip(min=0)
@@ -47,6 +48,7 @@ def parameter_importance(values: pd.DataFrame, scores: pd.Series) -> tuple[pd.Se
 
 
 def validation_scores(study: Study) -> Iterator[Drawing]:
+    """Draws each config's validation score against each searched parameter."""
     assert study.search is not None
     if not (tasks := _validation(study)):
         return
@@ -66,25 +68,29 @@ def validation_scores(study: Study) -> Iterator[Drawing]:
             canvas.name_ticks(axes, range(len(values)), values)
             axes.set_xlim(-0.5, len(values) - 0.5)
     canvas.legend(figure, dict(entries))
-    canvas.name_axes(figure, y="Validation accuracy (%)")
-    caption = "Validation accuracy against each searched parameter: a point per config, and a ring around those chosen."
-    if (study.search.groupby(["task", "config"])["subject"].nunique() < study.search["subject"].nunique()).any():
-        caption += " Where a config was tried for some subjects only, its score is adjusted for how hard they are."
+    canvas.name_axes(figure, y=f"Validation {study.selection_metric} (%)")
+    caption = "Validation score against each searched parameter: a point per config, and a ring around those chosen."
+    n_slots = study.search.groupby("task")["slot"].transform("nunique")
+    if (study.search.groupby(["task", "config"])["slot"].transform("nunique") < n_slots).any():
+        caption += " A config that was tried for some subjects or folds only is adjusted for how hard they are."
     yield Drawing("validation", caption, figure)
 
 
 def _validation(study: Study) -> dict[str, pd.Series]:
-    """By task, each config's validation accuracy. Subjects may each have a search, so their levels are evened."""
+    """Returns each config's validation score, by task.
+
+    Subjects or folds may each have their own search, so the scores are adjusted for how hard each one is.
+    """
     assert study.search is not None
     tasks = {}
-    for task, trials in study.search.dropna(subset="validation_accuracy").groupby("task", sort=False):
-        scores = trials.groupby(["config", "subject"])["validation_accuracy"].mean().unstack()
+    for task, trials in study.search.dropna(subset="validation_score").groupby("task", sort=False):
+        scores = trials.fillna({"fold": 0}).pivot_table("validation_score", "config", ["subject", "fold"])
         tasks[task] = (scores - scores.mean()).mean(axis=1) + scores.mean().mean()
     return tasks
 
 
 def _positions(study: Study) -> pd.DataFrame:
-    """A row of numbers for each config. A choice among names becomes its index."""
+    """Returns a row of numbers for each config. A choice among names becomes its index."""
     columns = {}
     for name in study.parameters:
         known = None if study.is_numeric(name) else study.values(name)

@@ -1,1 +1,1 @@
-"""One module a format. Each keeps users' names as text."""
+"""Renders a summary, with one module for each format. Each escapes users' names, so that they stay text."""

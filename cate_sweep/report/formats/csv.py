@@ -4,6 +4,7 @@ import pandas as pd
 
 
 def render(frame: pd.DataFrame) -> str:
+    """Returns a summary's frame as CSV text."""
     # A spreadsheet would run a name such as =1+1, unless an apostrophe comes first.
     names = {
         column: frame[column].astype("string").str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)

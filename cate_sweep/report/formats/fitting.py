@@ -15,7 +15,10 @@ _LABEL = 14  # a longer label wraps before a table is split
 
 
 def fit(table: Table, width: int) -> Iterator[tuple[Table, list[int]]]:
-    """The table in as few parts as fit, each with all the label columns, and with the width of each column."""
+    """Splits a table between columns into as few parts as fit, and yields each part with its columns' widths.
+
+    Every part repeats the label columns.
+    """
     n = table.n_labels
     columns = [set(column) for column in zip(*table.rows(), strict=True)]
     widths = [
@@ -38,11 +41,13 @@ def fit(table: Table, width: int) -> Iterator[tuple[Table, list[int]]]:
 
 
 def _longest_word(cells: set[str]) -> int:
-    lines = (INDENT * bool(place) + word for cell in cells for place, word in enumerate(cell.split()))
+    """Returns the least width into which these cells wrap without breaking a word."""
+    lines = (INDENT + word if place else word for cell in cells for place, word in enumerate(cell.split()))
     return max(map(cell_len, lines), default=1)
 
 
 def _parts(widths: list[int], first: int, room: int) -> list[list[int]]:
+    """Divides the columns from `first` on into the fewest equal runs that each fit into `room`."""
     columns = range(first, len(widths))
     for n_parts in range(1, len(columns) + 1):
         parts = [part.tolist() for part in np.array_split(columns, n_parts)]
@@ -52,6 +57,8 @@ def _parts(widths: list[int], first: int, room: int) -> list[list[int]]:
 
 
 def _select(table: Table, numbers: list[int]) -> Table:
+    """Returns the table with its label columns and only these columns of numbers."""
+
     def part(row: Row) -> Row:
         return row[: table.n_labels] + [row[column] for column in numbers]
 

@@ -2,7 +2,8 @@
 
 
 def render(template: str, **values: object) -> str:
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # `summarize` starts faster without it
+    """Fills in one of the files in `templates/`, escaping every value."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # imported late, to start faster
 
     environment = Environment(
         loader=PackageLoader("cate_sweep.report"),

@@ -27,6 +27,7 @@ _SYMBOLS = {
     "-": "-{}",  # no dash from two hyphens
     "±": r"$\pm$",
     "†": r"$^\dagger$",
+    "‡": r"$^\ddagger$",
     "–": "--",
     "ß": r"\ss{}",
 }
@@ -35,6 +36,7 @@ _SPECIAL = re.compile(r"->|-(?=-)|[#$%&_{}\[\]*`<>|\\^~\"]|[^\x00-\x7f]")
 
 
 def render(document: Document) -> str:
+    """Returns the document as floats, each narrow and short enough for a page of an article."""
     blocks = [f"% {_escape(document.title)}\n% Needs \\usepackage{{booktabs}}"]
     n_floats = 0
     for section in document.sections:
@@ -55,6 +57,7 @@ def _escape(text: str) -> str:
 
 
 def _foreign(char: str) -> str:
+    """Returns LaTeX for a character outside ASCII."""
     letter, *marks = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
@@ -67,7 +70,7 @@ def _notes(title: str, notes: list[str]) -> str:
 
 
 def _pages(table: Table, widths: list[int]) -> Iterator[list[Group]]:
-    """The rows, a page at a time. Only a group that is longer than a page is broken."""
+    """Yields the rows a page at a time. It breaks a group only if that is longer than a page."""
 
     def height(row: Row) -> int:
         return max(len(textwrap.wrap(row[column], widths[column])) for column in range(table.n_labels))
@@ -89,6 +92,7 @@ def _pages(table: Table, widths: list[int]) -> Iterator[list[Group]]:
 
 
 def _float(caption: str, table: Table, widths: list[int], groups: list[Group]) -> Iterator[str]:
+    """Yields the lines of one table environment, which holds these groups of rows."""
     n = table.n_labels
     wraps = [any(len(row[column]) > widths[column] for row in table.rows()) for column in range(n)]
     labels = "".join(f"p{{{_EM * width:g}em}}" if wrap else "l" for wrap, width in zip(wraps, widths, strict=False))

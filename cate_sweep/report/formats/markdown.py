@@ -11,6 +11,7 @@ _SPECIAL = re.compile(r"[\\`*\[\]<|&~$#]|(?<![^\W_])_|_(?![^\W_])|^[>+-]")
 
 
 def render(document: Document) -> str:
+    """Returns the document as Markdown, with a heading for each study."""
     blocks = [f"# {_escape(document.title)}"]
     for section in document.sections:
         blocks += [f"## {_escape(section.title)}", *("\n".join(_table(table)) for table in section.tables)]

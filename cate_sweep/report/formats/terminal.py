@@ -12,6 +12,7 @@ from cate_sweep.report.wording import printable
 
 
 def render(document: Document, width: int) -> str:
+    """Returns the document as lines of at most `width` characters."""
     blocks = [_heading(document.title, width)]
     for section in document.sections:
         blocks.append(_heading(section.title, width))
