@@ -21,6 +21,9 @@ _MODULES = {
     "predict": "inference.predicting",
     "InputError": "errors",
     "Incomplete": "errors",
+    "Dataset": "data.dataset",
+    "Recording": "data.recording",
+    "from_mne": "data.formats.mne_objects",
     "Method": "methods.method",
     "Context": "methods.method",
     "Note": "methods.method",
@@ -34,6 +37,9 @@ _MODULES = {
 if TYPE_CHECKING:  # the same names, for editors and type checkers
     from cate_sweep.api import dry_run as dry_run
     from cate_sweep.api import run as run
+    from cate_sweep.data.dataset import Dataset as Dataset
+    from cate_sweep.data.formats.mne_objects import from_mne as from_mne
+    from cate_sweep.data.recording import Recording as Recording
     from cate_sweep.engine.model import Batch as Batch
     from cate_sweep.engine.model import Dropout as Dropout
     from cate_sweep.engine.model import Model as Model

@@ -1,5 +1,6 @@
 """`cate-sweep data`: check and simulate datasets."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -15,23 +16,27 @@ def check(
     path: Annotated[Path, typer.Argument(metavar="DIR|SPACE", help="A folder of data, or a search space.")],
     data: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", envvar="CATE_SWEEP_DATA", help="Where a search space's built-in datasets lie."),
+        typer.Option(metavar="DIR", help="Where a search space's built-in datasets lie."),
     ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, keyed by dataset.")] = False,
 ) -> None:
-    """Show what was found, and what is wrong with it."""
+    """Show what was found, what was left out or repaired, and what is wrong."""
     from rich.console import Console
     from rich.table import Column, Table
 
-    from cate_sweep.data.check import check
+    from cate_sweep.cli.data_check import as_object, as_rows, check
 
     findings = check(path, data)
-    console = Console(markup=False, emoji=False, highlight=False)
-    for name, facts in findings.datasets.items():
-        table = Table(Column(style="dim"), Column(overflow="fold"), box=None, show_header=False)
-        for row in facts.items():
-            table.add_row(*row)
-        console.print(name, style="bold")
-        console.print(table)
+    if as_json:
+        typer.echo(json.dumps({name: as_object(*found) for name, found in findings.datasets.items()}, indent=2))
+    else:
+        console = Console(markup=False, emoji=False, highlight=False)
+        for name, found in findings.datasets.items():
+            table = Table(Column(style="dim"), Column(overflow="fold"), box=None, show_header=False)
+            for row in as_rows(*found).items():
+                table.add_row(*row)
+            console.print(name, style="bold")
+            console.print(table)
     if findings.problems:
         raise InputError("\n".join(findings.problems))
 

@@ -23,7 +23,7 @@ def export(
     trial: Choice = None,
     method: Annotated[str | None, typer.Option(metavar="FILE.py:CLASS", help="Your own method, if it moved.")] = None,
 ) -> None:
-    """Write one trial's model, with its scaling, channels and classes."""
+    """Write one trial's model, with its preprocessing, scaling, channels and classes."""
     selection = {"study": study, "config": config, "task": task, "subject": subject, "session": session, "seed": seed}
     typer.echo(f"Wrote {cate_sweep.export(folder, out, **selection, trial=trial, method=method)}", err=True)
 
@@ -33,8 +33,13 @@ def predict(
     recording: Annotated[Path, typer.Argument(help="A recording, or a feature table.")],
     method: Annotated[str | None, typer.Option(metavar="FILE.py:CLASS", help="Your own method, if it is one.")] = None,
     event: Annotated[list[str] | None, typer.Option(help="An annotation that starts a clip. Repeatable.")] = None,
+    units: Annotated[
+        str | None, typer.Option(help="The unit of its numbers, such as uV, if its header is wrong.")
+    ] = None,
+    sfreq: Annotated[float | None, typer.Option(help="The rate in Hz of a headset's text export.")] = None,
 ) -> None:
     """Label a new recording with an exported model. Prints CSV."""
     from cate_sweep.report.formats import csv
 
-    typer.echo(csv.render(cate_sweep.predict(model, recording, method=method, events=event)), nl=False)
+    labels = cate_sweep.predict(model, recording, method=method, events=event, units=units, sfreq=sfreq)
+    typer.echo(csv.render(labels), nl=False)

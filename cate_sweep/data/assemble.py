@@ -1,160 +1,132 @@
-"""Clips become parts, and parts become a corpus. A part is a Corpus that is named after its file."""
+"""Joins the parts of a dataset into one corpus. A part is a `Corpus` of one recording, named after it."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cate_sweep.data.corpus import ROW_FIELDS, Corpus
+from cate_sweep.data.recording import Recording
+from cate_sweep.data.sessions import Session, parse_session
 from cate_sweep.errors import InputError
 
+Part = Corpus | Recording
 
-def part_of(
-    path: Path, clips: Sequence[np.ndarray], labels: Sequence[str], sessions: Sequence[int] | int = 1, **facts: Any
+
+def corpus_of_clips(
+    name: str,
+    clips: Sequence[np.ndarray],
+    labels: Sequence[str],
+    subject: str,
+    session: Session,
+    channels: tuple[str, ...],
+    bands: tuple[str, ...],
+    **fields: Any,
 ) -> Corpus:
-    """Numbers the clips from 1 within each session. Each is an array with one row per window."""
+    """Makes the part for one session of features. Each clip is an array of (windows, channels, bands)."""
     lengths = [len(clip) for clip in clips]
-    session = np.broadcast_to(sessions, len(clips))
-    number = np.arange(len(clips)) - np.searchsorted(session, session) + 1
     with np.errstate(over="ignore"):
         x = np.concatenate(clips, dtype=np.float32)
-    part = Corpus(
-        name=str(path),
-        x=x,
-        subject=np.full(len(x), ""),
-        session=np.repeat(session, lengths),
-        clip=np.repeat(number, lengths),
-        window=np.concatenate([np.arange(length) for length in lengths]),
-        label=np.repeat(labels, lengths),
-        recordings=(str(path),),
-        recording=np.zeros(len(x), int),
-        **facts,
-    )
+    clip = np.repeat(np.arange(1, len(clips) + 1), lengths)
+    refuse_non_finite(name, x, clip, channels)
+    window = np.concatenate([np.arange(length) for length in lengths])
+    columns = np.full(len(x), subject), np.full(len(x), session), clip, window, np.repeat(labels, lengths)
+    return Corpus(name, x, *columns, channels, bands, recordings=(name,), recording=np.zeros(len(x), int), **fields)
+
+
+def refuse_non_finite(name: str, x: np.ndarray, clip: np.ndarray, channels: Sequence[str]) -> None:
+    """Refuses windows that hold NaN or infinity, naming the first one's clip and channel."""
     if not np.isfinite(x).all():
         row, channel, _ = np.argwhere(~np.isfinite(x))[0]
         raise InputError(
-            f"{path}: clip {part.clip[row]} has NaN or infinite values on channel {part.channels[channel]}. "
+            f"{name}: clip {clip[row]} has NaN or infinite values on channel {channels[channel]}. "
             "Mend the file, or leave it out."
         )
-    return part
 
 
-def assign(part: Corpus, **values: object) -> Corpus:
-    """Gives every row the same subject, session or label."""
-    columns: dict[str, Any] = {field: np.full(len(part.x), value) for field, value in values.items()}
-    return replace(part, **columns)
-
-
-def take(part: Corpus, rows: np.ndarray) -> Corpus:
-    return replace(part, **{field: getattr(part, field)[rows] for field in ROW_FIELDS})
-
-
-def by_session(part: Corpus, sessions: Iterable[Any]) -> list[Corpus]:
-    """One part for each of these sessions that it has."""
-    return [take(part, part.session == session) for session in sorted(set(sessions) & set(part.sessions))]
-
-
-def choose_sessions(name: str, wanted: Sequence[int] | None, present: Iterable[Any]) -> set[int]:
-    present = set(present)
-    if absent := sorted(set(wanted or ()) - present):
-        listed = ", ".join(map(str, sorted(present)))
-        raise InputError(f"{name} has no session {absent[0]}. Sessions present: {listed}. Choose among those.")
-    return set(wanted or present)
-
-
-def natural(text: str) -> tuple[list[str | int], str]:
-    """Sorts S2 before S10."""
+def natural_order(text: str) -> tuple[list[str | int], str]:
+    """Returns a key that sorts S2 before S10."""
     pieces = re.split(r"([0-9]{1,100})", text.casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], text
 
 
+def place_of(part: Part) -> tuple[str, Session]:
+    """Returns the subject and session of a part."""
+    if isinstance(part, Recording):
+        return part.subject, part.session
+    return str(part.subject[0]), parse_session(part.session[0])
+
+
 def without_copies(parts: Sequence[Corpus]) -> list[Corpus]:
-    """A download may lie in a folder twice. That is harmless only where both copies agree."""
-    kept: dict[tuple[str, int], Corpus] = {}
+    """Keeps one part for each subject and session, since a download may lie in a folder twice. Both must agree."""
+    kept: dict[tuple[str, Session], Corpus] = {}
     for part in parts:
-        subject, session = _place(part)
-        first = kept.setdefault((subject, session), part)
+        first = kept.setdefault(place_of(part), part)
         if first is not part and not (np.array_equal(first.x, part.x) and np.array_equal(first.label, part.label)):
-            raise InputError(
-                f"{first.name} and {part.name} are both subject {subject}, session {session}, but they differ. "
-                "Move one away, or point --data at a folder that holds only one."
-            )
+            raise differing_copies(first, part)
     return list(kept.values())
 
 
-def join(name: str, parts: Sequence[Corpus]) -> Corpus:
-    """Combines parts from different files, which must fit together."""
-    _refuse_mixtures(parts)
-    notes = [note for part in parts for note in part.notes]
-    channels, bands = _shared(parts, "channels", notes), _shared(parts, "bands", notes)
-    parts = [_narrow(part, channels, bands) for part in parts]
-    _refuse_repeats(parts)
-    return replace(combine(name, parts), notes=tuple(dict.fromkeys(notes)))
+def differing_copies(first: Part, second: Part) -> InputError:
+    """Returns the error for two files of a download that are the same session, but differ."""
+    subject, session = place_of(first)
+    return InputError(
+        f"{first.name} and {second.name} are both subject {subject}, session {session}, but they differ. "
+        "Move one away, or point --data at a folder that holds only one."
+    )
 
 
-def combine(name: str, parts: Sequence[Corpus]) -> Corpus:
-    """Each part is of one subject and session. Those of the same session follow each other in the order given."""
-    parts = sorted(parts, key=lambda part: (natural(_place(part)[0]), _place(part)[1]))
-    last_clip: Counter[tuple[str, int]] = Counter()
-    for index, part in enumerate(parts):
-        parts[index] = replace(part, clip=part.clip + last_clip[_place(part)], recording=np.full(len(part.x), index))
-        last_clip[_place(part)] = parts[index].clip[-1]
-    rows: dict[str, Any] = {field: np.concatenate([getattr(part, field) for part in parts]) for field in ROW_FIELDS}
-    rows["recordings"] = tuple(part.name for part in parts)
-    return replace(parts[0], name=name, origins=tuple(origin for part in parts for origin in part.origins), **rows)
+def refuse_mixed_simulation(parts: Sequence[Part]) -> None:
+    """Refuses a dataset of which only some files are simulated."""
+    names = {part.simulated: part.name for part in reversed(parts)}
+    if len(names) > 1:
+        raise InputError(f"{names[True]} is simulated, but {names[False]} is not. Keep them in separate folders.")
 
 
-def _place(part: Corpus) -> tuple[str, int]:
-    return str(part.subject[0]), int(part.session[0])
-
-
-def _refuse_mixtures(parts: Sequence[Corpus]) -> None:
-    first = parts[0]
-    for part in parts:
-        if part.simulated != first.simulated:
-            real, simulated = (first, part) if part.simulated else (part, first)
-            raise InputError(f"{simulated.name} is simulated, but {real.name} is not. Keep them in separate folders.")
-        if part.rate != first.rate:
-            raise InputError(
-                f"{first.name} is sampled at {first.rate:g} Hz and {part.name} at {part.rate:g} Hz. "
-                "Methods on raw EEG need one rate: resample the files."
-            )
-
-
-def _refuse_repeats(parts: Sequence[Corpus]) -> None:
-    seen: dict[bytes, list[Corpus]] = {}
-    for part in parts:
-        alike = seen.setdefault(part.x[len(part.x) // 2].tobytes(), [])
-        if twin := next((other for other in alike if np.array_equal(other.x, part.x)), None):
-            raise InputError(
-                f"{twin.name} and {part.name} hold the same recording, which could be trained and tested on. "
-                "Leave one out."
-            )
-        alike.append(part)
-
-
-def _shared(parts: Sequence[Corpus], field: str, notes: list[str]) -> tuple[str, ...]:
-    """The channels or bands that every part has."""
-    every = dict.fromkeys(item for part in parts for item in getattr(part, field))
-    shared = tuple(every)
+def shared(parts: Sequence[Part], field: str, notes: list[str]) -> tuple[str, ...]:
+    """Returns the channels or the bands that every part has, and adds a note on those that some part lacks."""
+    common = tuple(dict.fromkeys(item for part in parts for item in getattr(part, field)))
     for part in parts:
         has = set(getattr(part, field))
-        if lacks := [item for item in shared if item not in has]:
-            shared = tuple(item for item in shared if item in has)
-            if not shared:
+        if lacks := [item for item in common if item not in has]:
+            common = tuple(item for item in common if item in has)
+            if not common:
                 raise InputError(f"{part.name}: has none of the {field} that the other files share. Leave it out.")
-            notes.append(f"{part.name}: lacks the {field} {', '.join(lacks)}, so no file's are used.")
-    return shared
+            notes.append(f"{part.name}: lacks the {field} {', '.join(lacks)}, so they are left out of every file.")
+    return common
 
 
-def _narrow(part: Corpus, channels: tuple[str, ...], bands: tuple[str, ...]) -> Corpus:
+def narrowed(part: Corpus, channels: tuple[str, ...], bands: tuple[str, ...]) -> Corpus:
+    """Returns a part of features with only these channels and bands, in this order."""
     x = part.x
     if part.channels != channels:
         x = x[:, [part.channels.index(channel) for channel in channels]]
     if part.bands != bands:
         x = x[:, :, [part.bands.index(band) for band in bands]]
     return replace(part, x=x, channels=channels, bands=bands)
+
+
+def join(name: str, parts: Sequence[Corpus], x: np.ndarray | None = None) -> Corpus:
+    """Joins parts that are in order, and have the same channels and bands. `x` replaces their own, where given.
+
+    Clips are numbered on through the parts of one session.
+    """
+    clips, clips_before = [], Counter[tuple[str, Session]]()
+    for part in parts:
+        clips.append(part.clip + clips_before[place_of(part)])
+        clips_before[place_of(part)] = clips[-1][-1]
+    fields = [field for field in ROW_FIELDS if field != "x" or x is None]
+    rows: dict[str, Any] = {"x": x} | {each: np.concatenate([getattr(part, each) for part in parts]) for each in fields}
+    rows["clip"] = np.concatenate(clips)
+    rows["recording"] = np.repeat(np.arange(len(parts)), [len(clip) for clip in clips])
+    return replace(
+        parts[0],
+        name=name,
+        recordings=tuple(part.name for part in parts),
+        landmarks=tuple(each for part in parts for each in part.landmarks),
+        notes=tuple(note for part in parts for note in part.notes),
+        **rows,
+    )

@@ -1,6 +1,5 @@
 """Keeps what was read from a file until that file, or the code that reads it, changes."""
 
-import hashlib
 import io
 import json
 import time
@@ -13,63 +12,99 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cate_sweep.data.corpus import ROW_FIELDS, Corpus
+from cate_sweep.data.array_files import ArrayFile, DamagedCache, draft_file
+from cate_sweep.data.corpus import Corpus, Origin
 from cate_sweep.data.disk import reading
-from cate_sweep.files import atomic, cache_folder
+from cate_sweep.data.recording import Recording
+from cate_sweep.files import cache_folder
+from cate_sweep.hashing import digest
 
 T = TypeVar("T")
+_CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (Corpus, Origin, Recording, ArrayFile)}
 
 
 def cached(read: Callable[..., T], path: Path, *options: object, also: Iterable[Path] = ()) -> T:
-    """`read(path, *options)`, which gives a Corpus or plain JSON. `also` are the other files that it opens."""
+    """Returns `read(path, *options)`, from the cache if the file is unchanged.
+
+    `read` returns what `store_entry` takes. `also` are the other files that it opens.
+    """
     with reading(path):
         key = stamp([path, *also])
-    name = _digest([read.__module__, read.__name__, str(path), str(path.resolve()), options])
-    with suppress(Exception):  # an entry that is absent, stale or damaged in any way is made again
-        return _restore(cache_folder("data") / f"{name}.npz", key)
+    name = digest(read.__module__, read.__name__, path, path.resolve(), options)
+    with suppress(DamagedCache):
+        return restore_entry(name, key)
     with reading(path):
-        value = read(path, *options)
+        value = _with_samples_stored(read(path, *options))
     with suppress(OSError):  # a full or read-only disk costs only time
-        _store(cache_folder("data") / f"{name}.npz", key, value)
+        store_entry(name, key, value)
     return value
 
 
 def stamp(paths: Iterable[Path]) -> str:
-    """Changes with every write to these files. Unlike mtime, ctime cannot be set back by `cp -p` or `unzip`."""
+    """Returns a text that changes with every write to these files, even by `cp -p` or `unzip`, which keep mtime."""
     stats = [path.stat() for path in paths]
     newest = max((stat.st_ctime_ns for stat in stats), default=0)
     # A second write within one tick of the file system's clock would get the same time, so let that tick pass.
     tick = 0.02 if newest % 10**9 else 2.0
     if 0 < (wait := newest / 1e9 + tick - time.time()) < 2 * tick:
         time.sleep(wait)
-    return _digest([_code(), [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]])
+    files = [(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
+    return digest(code_version(Path(__file__).parent), files)
 
 
 @cache
-def _code() -> str:
-    return _digest([path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))])
+def code_version(package: Path) -> str:
+    """Returns a hash of a package's source files."""
+    return digest([path.read_bytes() for path in sorted(package.rglob("*.py"))])
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:32]
+def store_entry(name: str, key: str, value: object) -> None:
+    """Writes plain JSON, arrays, corpora and recordings, or lists of them. An entry holds no code."""
+    arrays: list[np.ndarray] = []
+
+    def encode(item: Any) -> Any:
+        if isinstance(item, np.generic):
+            return item.item()
+        if isinstance(item, np.ndarray):
+            arrays.append(item)
+            return {"<array>": len(arrays) - 1}
+        return {"<class>": type(item).__name__, **vars(item)}
+
+    text = json.dumps(value, default=encode)
+    with draft_file() as draft:
+        with zipfile.ZipFile(draft, "w") as archive:
+            archive.writestr(key, text)
+            for index, array in enumerate(arrays):
+                with archive.open(str(index), "w", force_zip64=True) as member:
+                    np.save(member, array)
+        draft.replace(cache_folder("data") / f"{name}.zip")
 
 
-def _store(entry: Path, key: str, value: object) -> None:
-    plain, arrays = value, {}
-    if isinstance(value, Corpus):
-        arrays = {field: getattr(value, field) for field in ROW_FIELDS}
-        plain = {field: item for field, item in vars(value).items() if field not in arrays}
-    with atomic(entry) as draft:
-        np.savez(draft, **arrays)
-        with zipfile.ZipFile(draft, "a") as archive:
-            archive.writestr(key, json.dumps({"is_corpus": bool(arrays), "plain": plain}))
+def restore_entry(name: str, key: str) -> Any:
+    """Returns what was stored under this name and key. Raises `DamagedCache` if it is absent, stale or damaged."""
+
+    def decode(item: dict[str, Any]) -> Any:
+        if "<array>" in item:
+            return np.load(io.BytesIO(archive.read(str(item["<array>"]))))
+        if "<class>" not in item:
+            return item
+        value = _CLASSES[item.pop("<class>")](**{field: _as_tuples(each) for field, each in item.items()})
+        if isinstance(value, ArrayFile) and not value.path.exists():
+            raise DamagedCache(value.path)
+        return value
+
+    try:
+        with zipfile.ZipFile(cache_folder("data") / f"{name}.zip") as archive:  # whose `read` verifies a checksum
+            return json.loads(archive.read(key), object_hook=decode)
+    except Exception as error:  # damage shows as almost any error
+        raise DamagedCache(name) from error
 
 
-def _restore(entry: Path, key: str) -> Any:
-    with zipfile.ZipFile(entry) as archive:  # whose `read` verifies a checksum
-        head = json.loads(archive.read(key))
-        if not head["is_corpus"]:
-            return head["plain"]
-        fields: dict[str, Any] = {field: np.load(io.BytesIO(archive.read(f"{field}.npy"))) for field in ROW_FIELDS}
-    fields |= {field: tuple(item) if isinstance(item, list) else item for field, item in head["plain"].items()}
-    return Corpus(**fields)
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
+def _with_samples_stored(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_with_samples_stored(item) for item in value]
+    return value.stored() if isinstance(value, Recording) else value

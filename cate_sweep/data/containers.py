@@ -23,7 +23,7 @@ _ALLOWED = {
 
 
 def mat_contents(path: Path) -> dict[str, tuple[tuple[int, ...], str]]:
-    """Each variable's shape and MATLAB class, without reading its values."""
+    """Returns each variable's shape and MATLAB class, without reading its values."""
     from scipy.io import whosmat
 
     with path.open("rb") as file:
@@ -41,15 +41,18 @@ def mat_contents(path: Path) -> dict[str, tuple[tuple[int, ...], str]]:
 
 
 def mat_variables(path: Path, names: list[str]) -> dict[str, Any]:
+    """Returns these variables of a MATLAB file, as far as it has them."""
     from scipy.io import loadmat
 
     return loadmat(path, variable_names=names, struct_as_record=False)
 
 
 def pickled_arrays(path: Path, member: str) -> dict[int, np.ndarray]:
-    """The numbered arrays that an .npz member holds as pickle bytes."""
+    """Returns the numbered arrays that an .npz member holds as pickle bytes."""
 
     class ArraysOnly(pickle.Unpickler):
+        """An unpickler that can build NumPy arrays, and nothing else."""
+
         def find_class(self, module: str, name: str) -> Any:
             module = module.replace("numpy.core.", "numpy._core.")
             if (module, name) not in _ALLOWED:

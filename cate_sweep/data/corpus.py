@@ -13,6 +13,18 @@ BANDS = {"delta": (1, 4), "theta": (4, 8), "alpha": (8, 14), "beta": (14, 31), "
 ROW_FIELDS = ("x", "subject", "session", "clip", "window", "label", "recording", "start", "stop", "peak_to_peak")
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What a new recording must go through to be like a corpus's rows. An exported model keeps it."""
+
+    parameters: str  # of preprocessing, as JSON, with the dataset's clip and window, and all channels by name
+    events: tuple[str, ...]  # that start clips
+    channels: tuple[str, ...]  # the scalp channels that all recordings have
+    sfreq: float | None  # of the recordings, if they all have the same
+    epoch_start: float | None  # seconds from the event to the first sample of an array of one clip
+    amplitude: float  # the recordings' median, in microvolts
+
+
 @dataclass(frozen=True, eq=False)
 class Corpus:
     """Windows of EEG, one a row, ordered by subject, session, clip and time.
@@ -34,10 +46,15 @@ class Corpus:
     window_seconds: float | None = None  # unknown for a feature table
     simulated: bool = False
     sessions_split: tuple[tuple[int, ...], tuple[int, ...]] | None = None  # the standard training and test sessions
-    origins: tuple[str, ...] = ()  # a hash of each recording's samples, however they are windowed
+    other_sessions: tuple[Session, ...] = ()  # that the dataset has, but that were not asked for
     clips_known: bool = True  # False for a feature table that does not say which rows belong together
     notes: tuple[str, ...] = ()  # what was left out, repaired or assumed, in words
     recordings: tuple[str, ...] = ()  # the name of each recording, usually its file
+    landmarks: tuple[np.ndarray, ...] = ()  # of each of `recordings`, to find copies by; () where only features exist
+    origin: Origin | None = None  # how the rows were made of raw EEG; None where the dataset holds only features
+    has_baseline: bool = False  # a baseline was subtracted from each clip
+    is_aligned: bool = False  # each session was aligned on all of its rows, those that will be tested included
+    reject: float | None = None  # the `peak_to_peak` above which a row must not be trained on
     recording: np.ndarray = None  # type: ignore[assignment]  # int; the row's place in `recordings`
     start: np.ndarray = None  # type: ignore[assignment]  # seconds into its recording at which the window starts
     stop: np.ndarray = None  # type: ignore[assignment]  # and at which it ends, exclusive
@@ -70,6 +87,10 @@ class Corpus:
     @property
     def classes(self) -> list[str]:
         return sorted(set(self.label.tolist()) - {""})
+
+    def accepted(self, rows: np.ndarray) -> np.ndarray:
+        """Returns those of these rows that `reject` lets a model train on."""
+        return rows if self.reject is None else rows[self.peak_to_peak[rows] <= self.reject]
 
     def in_sessions(self, sessions: Iterable[Session]) -> np.ndarray:
         """Whether each row belongs to one of these sessions, be they numbers or names."""

@@ -1,4 +1,4 @@
-"""Finding files, and turning any failure to read one into a message."""
+"""Finds files, and turns any failure to read one into a message."""
 
 import os
 import re
@@ -23,7 +23,7 @@ class NotFound(InputError):
 
 
 def find(root: Path, pattern: str) -> list[Path]:
-    """The files at any depth whose name matches, in any letter case. Follows links, and skips hidden folders."""
+    """Returns the files at any depth whose name matches in any letter case. Follows links, and skips hidden folders."""
     if not root.is_dir():
         raise InputError(f"{root}: no such folder. Give the folder that holds the unzipped datasets.")
     matches = re.compile(pattern, re.IGNORECASE).fullmatch
@@ -42,22 +42,27 @@ def find(root: Path, pattern: str) -> list[Path]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """The libraries that parse these formats raise nearly every kind of error on a damaged file."""
+    """Turns errors into messages that name the file. Parsers raise nearly every kind of error on a damaged one."""
     try:
         yield
     except (InputError, MemoryError):
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{error.filename or path}: {error.strerror or error}. Check the path.") from error
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{path}: reading it needs a package that is missing. Run: pip install {error.name}"
+        ) from error
     except Exception as error:
         raise damaged(path, " ".join(str(error).split())[:200] or type(error).__name__) from error
 
 
 def damaged(path: Path, cause: str) -> InputError:
+    """Returns the error for a file that does not hold what its format says."""
     return InputError(f"{path}: cannot be read ({cause}). If it is truncated or damaged, copy or download it again.")
 
 
 def is_marked(path: Path) -> bool:
-    """The simulator puts its marker first in every container."""
+    """Whether a file is simulated. The simulator puts its marker at the start of every file that it writes."""
     with reading(path), path.open("rb") as file:
         return MARKER.encode() in file.read(256)

@@ -12,6 +12,8 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from cate_sweep.data.corpus import Origin
+from cate_sweep.data.formats.options import FileOptions
 from cate_sweep.engine.model import Model, Shape
 from cate_sweep.engine.pack import Arrays
 from cate_sweep.errors import InputError
@@ -19,7 +21,7 @@ from cate_sweep.files import atomic
 from cate_sweep.methods import BUILT_IN, find_method
 from cate_sweep.methods.method import Context, Method
 from cate_sweep.methods.registry import user_code_hash, user_files
-from cate_sweep.preprocessing.samples import Scaler, Scaling
+from cate_sweep.preprocessing.samples import Samples, Scaler, Scaling
 
 _CARD_KEY = "cate_sweep"
 _CHUNK_VALUES = 2**20
@@ -30,7 +32,7 @@ _USE_THE_COPY = "Name the file as it was then, of which the sweep keeps a copy u
 class Card(BaseModel):
     """The JSON in an exported model: how to rebuild the network, and how its training data was read."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     trial_id: str
     simulated: bool
     method: str
@@ -47,9 +49,12 @@ class Card(BaseModel):
     window_seconds: float | None
     clip_windows: int | None
     kept_windows: int | None
-    events: tuple[str, ...] | None
-    clip: tuple[float, float] | None
     scaling: Scaling
+    keeps_means: bool = True  # of raw windows. Format 1 has no such field, and always kept them
+    origin: Origin | None = None  # the preprocessing; None in format 1, and where the dataset held only features
+    file_options: FileOptions = FileOptions()  # with which the training files were read
+    events: tuple[str, ...] | None = None  # of format 1, in place of `origin`
+    clip: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -107,10 +112,11 @@ class Decoder:
         model.load_state_dict({name: torch.tensor(weight) for name, weight in self.weights.items()}, strict=False)
         return model.eval()
 
-    def probabilities(self, model: Model, samples: np.ndarray) -> np.ndarray:
+    def probabilities(self, model: Model, samples: Samples) -> np.ndarray:
         """Returns the model's probability of each class, for samples that are already scaled."""
         with torch.no_grad():
-            chunks = torch.from_numpy(samples).split(max(1, _CHUNK_VALUES // samples[0].size))
+            step = max(1, _CHUNK_VALUES // math.prod(samples.shape[1:]))
+            chunks = (torch.from_numpy(samples[first : first + step]) for first in range(0, len(samples), step))
             return torch.cat([model(chunk) for chunk in chunks]).softmax(-1).numpy()
 
     def with_reference(self, model: Model) -> Self:

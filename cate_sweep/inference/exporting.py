@@ -1,9 +1,12 @@
 """Exports one trial's model, after checking it against the predictions that the sweep stored."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from cate_sweep.data.custom.recordings import FileDataset
+from cate_sweep.data.formats.options import FileOptions
 from cate_sweep.errors import InputError
 from cate_sweep.inference.decoder import Card, Decoder
 from cate_sweep.inference.selection import rebuild_trial, select_trial
@@ -70,6 +73,8 @@ def _decoder(results: Results, trial_id: str, method: str | None) -> Decoder:
         trial = rebuild_trial(results, space, trial_id, method)
     except InputError as error:
         raise InputError(f"{error}{_mention_copy(results, row)}") from error.__cause__
+    if "highpass" not in row and "preprocessing.highpass" not in row:  # version 0.1.0 kept raw windows' means
+        trial = replace(trial, split=replace(trial.split, view=replace(trial.split.view, keeps_means=True)))
     stored = np.array(results.table("predictions", ["probabilities"], [trial_id])["probabilities"].to_pylist())
     card, test_samples = _card(space, trial, row), trial.split.samples()[2]
     for weights in recover_weights(results, trial, row):
@@ -116,7 +121,8 @@ def _card(space: Space, trial: Trial, row: dict) -> Card:
         window_seconds=view.corpus.window_seconds,
         clip_windows=view.clip_windows,
         kept_windows=view.kept_windows,
-        events=own.events if own else None,
-        clip=own.clip if own else None,
         scaling=view.scaling,
+        keeps_means=view.keeps_means,
+        origin=view.corpus.origin,
+        file_options=own.file_options if isinstance(own, FileDataset) else FileOptions(),
     )

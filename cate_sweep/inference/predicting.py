@@ -1,31 +1,49 @@
-"""Labels a new recording or feature table with an exported model."""
+"""Labels new EEG, or a feature table, with an exported model."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cate_sweep.data import read_unlabelled
-from cate_sweep.data.corpus import Corpus, Signal
+from cate_sweep.data.channels import canonical
+from cate_sweep.data.corpus import BANDS, Corpus, Origin
+from cate_sweep.data.formats.options import FileOptions
+from cate_sweep.data.units import parse_unit
 from cate_sweep.errors import InputError
 from cate_sweep.inference.decoder import Card, Decoder
+from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.preprocessing.samples import SampleFormat
+from cate_sweep.preprocessing.unlabelled import NewData
 
 log = logging.getLogger(__name__)
 
+_USUAL_AMPLITUDE = 20.0  # microvolts, for a model that does not know its training data's
+
 
 def predict(
-    model: str | Path, recording: str | Path, *, method: str | None = None, events: Sequence[str] | None = None
+    model: str | Path,
+    recording: Any,
+    *,
+    method: str | None = None,
+    events: Sequence[str] | None = None,
+    units: str | None = None,
+    sfreq: float | None = None,
+    ch_names: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """Labels new EEG with an exported model, reading it in the way that the training data was read.
+    """Labels new EEG with an exported model, which preprocesses it as its training data was.
 
     Args:
         model: A file that `export` wrote.
-        recording: A recording, or a feature table.
+        recording: The path of a recording or a feature table, an `mne.io.Raw`, an `mne.Epochs`, or an array of
+            microvolts as (clips, channels, times) or (channels, times). It must not be preprocessed yet.
         method: For a model of your own method, its file and class, as "my_method.py:MyMethod".
         events: The annotations that start a clip. By default, those of the training data.
+        units: The unit of the recording's numbers, such as "uV", where its header is wrong.
+        sfreq: The rate of an array or of a headset's text export. By default, that of the training data.
+        ch_names: The channels of an array. By default, the scalp channels of the training data.
 
     Returns:
         One row for each sample: `subject`, `session`, `clip`, `window`, `predicted`, and `p_<class>` for each class.
@@ -35,32 +53,46 @@ def predict(
     """
     decoder = Decoder.read(Path(model))
     card, network = decoder.card, decoder.model(method)
-    clip = card.clip or ((0, card.window_seconds) if events and card.window_seconds else None)
-    signal: Signal = "features" if card.bands else "raw"
-    corpus = read_unlabelled(
-        recording, signal=signal, window_seconds=card.window_seconds, events=events or card.events, clip=clip
-    )
-    _check(corpus, card, recording)
+    try:
+        stated = FileOptions(units=parse_unit(units) if units else None, sfreq=sfreq)
+    except ValueError as error:
+        raise InputError(f"'units' {error}.") from None
+    data = NewData(recording, stated, card.file_options, events, ch_names)
+    if data.is_feature_table and card.bands:
+        corpus, channels = _features(data, card), card.channels
+    elif card.window_seconds:
+        corpus = data.preprocessed(card.origin or _origin_without_preprocessing(card))
+        channels = card.channels if card.origin else corpus.channels
+    else:
+        raise InputError("This model was trained on a feature table, so it cannot read a recording. Give such a table.")
     if card.simulated:
         log.warning("%s was trained on simulated data.", model)
-    if not decoder.scaler:
-        log.warning("This model scales a recording on itself, so it needs all classes in it, as it had in training.")
+    if not decoder.scaler or corpus.is_aligned:
+        step = "aligns" if corpus.is_aligned else "scales"
+        log.warning("This model %s a recording on itself, so it needs all classes in it, as it had in training.", step)
 
-    view = SampleFormat(corpus, card.channels, card.bands, card.scaling, card.clip_windows, card.kept_windows)
+    view = SampleFormat(
+        corpus, channels, card.bands, card.scaling, card.clip_windows, card.kept_windows, card.keeps_means
+    )
     rows = np.arange(len(corpus.x))
-    windows = decoder.scaler(view.windows(rows)) if decoder.scaler else view.scaled_by_recording(rows)
-    probabilities = decoder.probabilities(network, view.samples(rows, windows))
+    probabilities = decoder.probabilities(network, view.scaled([rows], decoder.scaler)[0])
     places = {name: getattr(corpus, name)[view.first_rows(rows)] for name in ("subject", "session", "clip", "window")}
     scores = {f"p_{name}": column for name, column in zip(card.classes, probabilities.T, strict=True)}
     return pd.DataFrame({**places, "predicted": np.array(card.classes)[probabilities.argmax(1)], **scores})
 
 
-def _check(corpus: Corpus, card: Card, path: str | Path) -> None:
-    """Refuses new data that lacks the model's channels or bands, or that has another form or rate."""
-    if corpus.window_seconds and not card.window_seconds:
-        raise InputError(f"{path} is a recording, but the model was trained on a feature table. Give such a table.")
+def _features(data: NewData, card: Card) -> Corpus:
+    corpus = data.features(card.channels)
     for kind, needed, found in ("channels", card.channels, corpus.channels), ("bands", card.bands, corpus.bands):
         if lacking := [name for name in needed if name not in found]:
-            raise InputError(f"{path} lacks {kind} that the model needs: {', '.join(lacking)}.")
-    if not card.bands and (corpus.rate, corpus.x.shape[2]) != (card.rate, card.shape.sample[-1]):
-        raise InputError(f"{path} has a rate of {corpus.rate:g} Hz, and the model needs {card.rate:g}. Resample it.")
+            raise InputError(f"{corpus.name} lacks {kind} that the model needs: {', '.join(lacking)}.")
+    return corpus
+
+
+def _origin_without_preprocessing(card: Card) -> Origin:
+    """Describes the training data of a model in format 1, or of one that was trained on a corpus's ready features."""
+    tmin, tmax = card.clip or (None, None)
+    channels = tuple(name if name.startswith("#") else canonical(name) for name in card.channels)
+    bands = {band: BANDS[band] for band in card.bands} or None
+    parameters = Preprocessing(channels=channels, tmin=tmin, tmax=tmax, window=card.window_seconds, bands=bands)
+    return Origin(parameters.model_dump_json(), card.events or (), channels, card.rate, tmin, _USUAL_AMPLITUDE)

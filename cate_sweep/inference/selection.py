@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
+from cate_sweep.data.sessions import parse_session
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.planning.builder import TrialBuilder
 from cate_sweep.planning.config import schema_of
@@ -18,6 +19,8 @@ def select_trial(results: Results, selection: dict[str, str]) -> str:
     """Returns the id of the one trial that has the selected values. If several do, the error lists the choices."""
     members = results.plan.members.to_pandas(integer_object_nulls=True).rename(columns={"trial_id": "trial"})
     for key, value in selection.items():
+        if key == "session":
+            value = str(parse_session(value))
         known = members[key].map(str)
         if value not in known.values:
             raise InputError(
@@ -52,7 +55,7 @@ def rebuild_trial(results: Results, space: Space, trial_id: str, method: str | N
     values = space.params | swept
     if results.table("trials", ["cut_in_recording"], [trial_id])["cut_in_recording"][0].as_py():
         values["allow_cut_in_recording"] = True  # version 0.1.0 made such splits without being asked
-    config = schema_of(name, space.protocol).parse(name, values, "sweep.yaml")
+    config = schema_of(name, space).parse(name, values, "sweep.yaml")
     builder = TrialBuilder(space, "float32" if space.compute_dtype == "auto" else space.compute_dtype)
     for task in space.tasks:
         if task.title == member["task"]:

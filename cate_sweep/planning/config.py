@@ -1,18 +1,21 @@
-"""A config: one value for each parameter of a method and of a protocol."""
+"""A config: one value for each parameter of a method, a protocol and the preprocessing."""
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from pydantic.fields import FieldInfo
 
+from cate_sweep.data.registry import find_dataset, parameters_of
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.methods import find_method, short_name
 from cate_sweep.methods.method import Method
+from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.protocols import PROTOCOLS, Protocol
 from cate_sweep.schema import Schema
+from cate_sweep.space import Space
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,8 @@ class Config:
     method_name: str  # a built-in's name, or "/path/to/file.py:Class"
     method: Method
     protocol: Protocol
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    dataset: Schema = field(default_factory=Schema)  # the parameters of the built-in datasets that the tasks name
 
     @property
     def parts(self) -> dict[str, Schema]:
@@ -57,7 +62,7 @@ class Config:
 
     @property
     def _schema(self) -> "ConfigSchema":
-        return _schema_of_classes(type(self.method), type(self.protocol))
+        return _schema_of_classes(type(self.method), type(self.protocol), type(self.dataset))
 
 
 class Parameter(NamedTuple):
@@ -81,9 +86,9 @@ class ConfigSchema:
         self.parameters: dict[str, Parameter] = {}
         self.aliases: dict[str, str] = {}  # from each accepted spelling to its key in `parameters`
         for part, schema in parts.items():
-            for key, field in schema.model_fields.items():
+            for key, info in schema.model_fields.items():
                 name = key if owners[key] == part else f"{part}.{key}"
-                self.parameters[name] = Parameter(part, key, field)
+                self.parameters[name] = Parameter(part, key, info)
                 self.aliases[name] = self.aliases[f"{part}.{key}"] = name
 
     def find(self, name: str) -> Parameter | None:
@@ -100,14 +105,15 @@ class ConfigSchema:
         return Config(method_name, **parsed)
 
 
-def schema_of(method_name: str, protocol_name: str) -> ConfigSchema:
-    """Looks up a method and a protocol by name, and returns the parameters that they accept."""
-    return _schema_of_classes(find_method(method_name), find_protocol(protocol_name))
+def schema_of(method_name: str, space: Space) -> ConfigSchema:
+    """Returns the parameters that a method accepts together with a space's protocol, preprocessing and datasets."""
+    datasets = parameters_of(tuple(find_dataset(name) for name in space.dataset_names if name not in space.datasets))
+    return _schema_of_classes(find_method(method_name), find_protocol(space.protocol), datasets)
 
 
 @cache
-def _schema_of_classes(method: type[Method], protocol: type[Protocol]) -> ConfigSchema:
-    return ConfigSchema(protocol=protocol, method=method)
+def _schema_of_classes(method: type[Method], protocol: type[Protocol], dataset: type[Schema]) -> ConfigSchema:
+    return ConfigSchema(dataset=dataset, preprocessing=Preprocessing, protocol=protocol, method=method)
 
 
 def find_protocol(name: str) -> type[Protocol]:

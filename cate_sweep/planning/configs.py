@@ -27,7 +27,7 @@ class Configs:
         self._space = space
         self.studies = _studies(space)
         methods = {name: self._methods_of(study) for name, study in self.studies.items()}
-        self._schemas = {method: schema_of(method, space.protocol) for group in methods.values() for method in group}
+        self._schemas = {method: schema_of(method, space) for group in methods.values() for method in group}
         self._check_columns()
         self._check_known(space.params, self._schemas, "params")
         for name, study in self.studies.items():

@@ -4,13 +4,16 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from cate_sweep import data
-from cate_sweep.data.corpus import Corpus, Signal
+from cate_sweep.data.corpus import Corpus
+from cate_sweep.data.registry import built_in
+from cate_sweep.data.sessions import Session
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
+from cate_sweep.preprocessing import CorpusLoader
+from cate_sweep.preprocessing.loading import brief_notes
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.protocols.request import Request
 from cate_sweep.protocols.split import Split
@@ -23,12 +26,12 @@ class SplitCache:
     """The splits of each task under each config. Configs that differ only in their method's values share them.
 
     Attributes:
-        notes: By the title of each task, sentences on what its splits left out or narrowed.
+        notes: By the title of each task, sentences on what was left out, repaired or narrowed in its data.
     """
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._corpora: dict[tuple, Corpus] = {}
+        self._loaders: dict[tuple, CorpusLoader] = {}
         self._splits: dict[tuple, list[Split]] = {}
         self._reads_source: dict[tuple[str, str], bool] = {}
         self.notes: dict[str, list[str]] = {task.title: [] for task in space.tasks}
@@ -44,7 +47,7 @@ class SplitCache:
     @property
     def simulated(self) -> bool:
         """Whether any dataset that was loaded so far is simulated."""
-        return any(corpus.simulated for corpus in self._corpora.values())
+        return any(loader.simulated for loader in self._loaders.values())
 
     def splits(self, task: Task, config: Config) -> list[Split]:
         """Returns the splits that the config's protocol makes of a task's data.
@@ -58,9 +61,10 @@ class SplitCache:
         return self._split(task, config, uses_source=True) if self._reads_source.get(key) else splits
 
     def _split(self, task: Task, config: Config, uses_source: bool) -> list[Split]:
-        key = task.title, config.protocol, config.method.signal, uses_source
+        data_key = config.dataset.model_dump_json(), config.preprocessing.model_dump_json(), config.method.signal
+        key = task.title, config.protocol, data_key, uses_source
         if key not in self._splits:
-            load = partial(self._corpus, config.method.signal)
+            load = partial(self._corpus, task, config)
             request = Request(
                 task, self._space.subjects, self._space.sessions, load, uses_source, partial(self._note, task)
             )
@@ -76,10 +80,12 @@ class SplitCache:
                 log.warning(note)
             self.notes[task.title].append(note)
 
-    def _corpus(self, signal: Signal, name: str, sessions: Sequence[int] | None) -> Corpus:
-        key = signal, name, sessions and frozenset(sessions)
-        if key not in self._corpora:
-            root: Path | None = self._space.data
-            own = self._space.datasets.get(name)
-            self._corpora[key] = data.load(name, root=root, own=own, sessions=sessions, signal=signal)
-        return self._corpora[key]
+    def _corpus(self, task: Task, config: Config, name: str, sessions: Sequence[Session] | None) -> Corpus:
+        dataset = self._space.datasets.get(name) or built_in(name, config.dataset)
+        key = name, dataset.model_dump_json(), sessions and frozenset(sessions)
+        if key not in self._loaders:
+            self._loaders[key] = CorpusLoader(name, dataset, self._space.data, sessions)
+        corpus = self._loaders[key].corpus(config.preprocessing, config.method.signal)
+        # The loader has logged these already.
+        self.notes[task.title] += [note for note in brief_notes(corpus) if note not in self.notes[task.title]]
+        return corpus

@@ -74,6 +74,7 @@ class Trial:
         seen = []
         if self.split.trains_on_target:
             seen.append("labelled-train")
-        if self.split.scaled_by_recording or any(each.stage.companion == "test" for each in self.last.chain):
+        is_fitted_on_test = self.split.scaled_by_recording or self.split.view.corpus.is_aligned
+        if is_fitted_on_test or any(each.stage.companion == "test" for each in self.last.chain):
             seen.append("unlabelled-test")
         return "+".join(seen) or "none"

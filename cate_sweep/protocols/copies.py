@@ -95,8 +95,7 @@ class SourceCheck:
 
 
 def _landmarks(corpus: Corpus) -> Sequence[np.ndarray]:
-    whole = [np.uint64(int(origin, 16)) + np.arange(3, dtype=np.uint64) for origin in corpus.origins]
-    return whole or [np.empty(0, np.uint64)] * len(corpus.recordings)
+    return corpus.landmarks or [np.empty(0, np.uint64)] * len(corpus.recordings)
 
 
 def _recording_families(landmarks: Sequence[np.ndarray]) -> np.ndarray:

@@ -58,7 +58,7 @@ class LeaveOneSubjectOut(AcrossSubjects):
         refuse_copies(corpus, train, Part(), test)
         return replace(
             base,
-            train_part=train,
+            train_part=train.accepted(),
             validation_part=Part(),
             keep_best=False,
             cut_in_recording=base.cut_in_recording or testing.cut_in_recording,

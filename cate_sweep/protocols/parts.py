@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from cate_sweep.data.corpus import Corpus
+from cate_sweep.errors import InputError
 from cate_sweep.hashing import digest
 from cate_sweep.preprocessing.samples import SampleFormat, starts
 
@@ -66,6 +67,12 @@ class Block:
         return digest(self.data_hash, self.corpus.label[self.rows[self._clip_starts]])
 
     @cached_property
+    def accepted(self) -> "Block":
+        """The block without the rows that `reject` keeps out of training. It may have none left."""
+        rows = self.corpus.accepted(self.rows)
+        return self if len(rows) == len(self.rows) else Block(self.corpus, rows)
+
+    @cached_property
     def _clip_starts(self) -> np.ndarray:
         return starts(self.rows, self.corpus.session, self.corpus.clip)
 
@@ -85,6 +92,18 @@ class Part(tuple[Block, ...]):
     def rows(self) -> np.ndarray:
         """All of its rows. They are joined on each call, so that a plan holds no large array for each split."""
         return np.concatenate([np.empty(0, int), *(block.rows for block in self)])
+
+    def accepted(self) -> "Part":
+        """Returns the part without the rows that `reject` keeps out of training. It refuses to lose a whole class."""
+        if not self or self[0].corpus.reject is None:
+            return self
+        corpus, kept = self[0].corpus, Part(block.accepted for block in self if len(block.accepted.rows))
+        if lost := sorted(self.label_counts().keys() - kept.label_counts().keys()):
+            raise InputError(
+                f"{corpus.name}: 'reject' at {corpus.reject:g} µV leaves no training window of class '{lost[0]}'. "
+                f"Raise it, or add a 'highpass': the median window spans {np.median(corpus.peak_to_peak):,.0f} µV."
+            )
+        return kept
 
     def sample_counts(self, view: SampleFormat) -> list[int]:
         """Returns the number of samples of each subject. A sample is a window, or a whole clip."""
@@ -114,4 +133,5 @@ def describe_format(view: SampleFormat) -> list[object]:
     """Returns, as plain values for a fingerprint, all that decides how a corpus's rows become samples."""
     corpus = view.corpus
     layout = view.channels, view.bands, corpus.channels, corpus.bands
-    return [layout, view.shape, view.scaling, view.kept_windows, corpus.simulated]
+    scaling = view.scaling + " about each window's mean" if view.removes_means else view.scaling
+    return [layout, view.shape, scaling, view.kept_windows, corpus.simulated]

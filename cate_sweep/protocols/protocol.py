@@ -125,7 +125,7 @@ class Protocol(Schema):
         return Split(
             view,
             classes,
-            train,
+            train.accepted(),
             validation,
             test,
             scaled_by_recording=self.scaling_fit == "recording" and self.scaling != "none",
@@ -188,7 +188,8 @@ class Protocol(Schema):
                 )
         rows = np.flatnonzero(corpus.in_sessions(sessions or corpus.sessions))
         if task.classes and set(task.classes) & set(corpus.classes):
-            rows = rows[np.isin(corpus.label, task.classes)]
+            rows = rows[np.isin(corpus.label[rows], task.classes)]
+        rows = corpus.accepted(rows)
         if len(rows) < 2:
             raise InputError(f"{corpus.name} has too few windows to pre-train on. Choose another source.")
         source_view = SampleFormat(corpus, channels, bands, self.scaling)

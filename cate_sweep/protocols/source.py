@@ -8,7 +8,7 @@ import numpy as np
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.errors import InputError
 from cate_sweep.hashing import digest
-from cate_sweep.preprocessing.samples import SampleFormat
+from cate_sweep.preprocessing.samples import SampleFormat, Samples
 from cate_sweep.protocols.labels import class_indices, shuffled
 from cate_sweep.protocols.parts import Part, describe_format
 
@@ -48,9 +48,10 @@ class Source:
             content += [self.classes, self.shuffled_labels]
         return digest(describe_format(self.view), content, len(self))
 
-    def samples(self) -> np.ndarray:
+    def samples(self) -> Samples:
         """Returns the windows, with each subject's session scaled on its own."""
-        return self._sample(self.view.scaled_by_recording(self.rows))
+        kept = self._sample(self.rows)
+        return self.view.scaled([kept], None, fitted_on=self.rows)[0]
 
     def training_labels(self, seed: int) -> np.ndarray:
         """Returns the class of each of `samples`, or zeros where the labels are hidden."""

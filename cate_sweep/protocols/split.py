@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cate_sweep.hashing import digest
-from cate_sweep.preprocessing.samples import SampleFormat, Scaler
+from cate_sweep.preprocessing.samples import SampleFormat, Samples, Scaler
 from cate_sweep.protocols.labels import class_indices, shuffled
 from cate_sweep.protocols.parts import Part, describe_format
 from cate_sweep.protocols.source import Source
@@ -133,17 +133,11 @@ class Split:
         """Returns the scaling fitted on the training rows, or None where each recording is scaled on its own."""
         if self.calibration:
             return self.calibration.base.scaler()
-        return None if self.scaled_by_recording else self.view.fit(self.view.windows(self.train))
+        return None if self.scaled_by_recording else self.view.fit(self.train)
 
-    def samples(self) -> list[np.ndarray]:
+    def samples(self) -> list[Samples]:
         """Returns the scaled training, validation and test samples."""
-        parts = self.parts
-        if scaler := self.scaler():
-            windows = [scaler(self.view.windows(rows)) for rows in parts]
-        else:
-            x = self.view.scaled_by_recording(np.concatenate(parts))
-            windows = np.split(x, np.cumsum([len(rows) for rows in parts[:2]]))
-        return [self.view.samples(rows, x) for rows, x in zip(parts, windows, strict=True)]
+        return self.view.scaled(self.parts, self.scaler())
 
     @property
     def _parts(self) -> tuple[Part, Part, Part]:

@@ -1,33 +1,26 @@
-"""How a search space describes a user's own data."""
+"""The entries under `datasets:` in a search space. The key that an entry has tells its kind."""
 
-from pathlib import Path
-from typing import Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, SerializeAsAny
 
-from cate_sweep.schema import Schema
+from cate_sweep.data.dataset import Dataset
+from cate_sweep.data.registry import KINDS, find_kind
+from cate_sweep.errors import suggest
 
 
-class Dataset(Schema):
-    """One entry under `datasets:`. Paths are absolute once the search space is loaded."""
+def _of_its_kind(entry: Any) -> Dataset:
+    if isinstance(entry, Dataset):
+        return entry
+    if not isinstance(entry, Mapping):
+        raise ValueError("should be a mapping, such as {recordings: recordings.csv}")
+    kinds = [key for key in KINDS if entry.get(key) is not None]
+    if len(kinds) != 1:
+        written = [key for key in KINDS if key != "python"]
+        hints = [hint for key in entry if not kinds and (hint := suggest(key, written)).startswith("Did")]
+        raise ValueError(" ".join([f"give exactly one of the keys {', '.join(written)}.", *hints[:1]]))
+    return find_kind(kinds[0]).model_validate({key: value for key, value in entry.items() if value is not None})
 
-    recordings: Path | None = None  # a table with columns file, subject, and optionally session and label
-    features: Path | None = None  # a table with one row per window
-    clips: Literal["rows", "runs"] | None = None  # of a feature table without a 'clip' column
-    window: float | None = Field(None, gt=0, le=600)  # seconds; by default 1, or the whole clip with `events`
-    events: tuple[str, ...] | None = Field(None, min_length=1)  # annotations that start a clip and name its class
-    clip: tuple[float, float] | None = None  # seconds from the event
 
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if (self.recordings is None) == (self.features is None):
-            raise ValueError("give either 'recordings' or 'features'")
-        if self.features and (self.window or self.events or self.clip):
-            raise ValueError("'window', 'events' and 'clip' apply to recordings, not to a feature table")
-        if (self.events is None) != (self.clip is None):
-            raise ValueError("'events' and 'clip' go together, as in events: [left, right], clip: [0, 4]")
-        if self.clip and self.clip[0] >= self.clip[1]:
-            raise ValueError("'clip' is [start, end] in seconds from the event, and must end after it starts")
-        if self.clip and self.window and self.window > self.clip[1] - self.clip[0] + 1e-9:
-            raise ValueError("'window' must not be longer than 'clip'")
-        return self
+DatasetEntry = Annotated[SerializeAsAny[Dataset], BeforeValidator(_of_its_kind)]

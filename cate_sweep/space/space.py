@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from cate_sweep.data.sessions import Session, parse_session
 from cate_sweep.schema import Schema
-from cate_sweep.space.datasets import Dataset
+from cate_sweep.space.datasets import DatasetEntry
 from cate_sweep.space.published import Published
 from cate_sweep.space.studies import Search, Study, as_list
 
@@ -27,6 +28,16 @@ Numbers = Annotated[
 ]
 
 
+def _as_sessions(values: Any) -> list[Session]:
+    for value in as_list(values):
+        if isinstance(value, bool) or not (isinstance(value, str) or (isinstance(value, int) and value >= 0)):
+            raise ValueError(f"a session should be a whole number or a name, not {value!r}")
+    return [parse_session(value) for value in as_list(values)]
+
+
+Sessions = Annotated[list[Session], BeforeValidator(_as_sessions), AfterValidator(_distinct)]
+
+
 class Task(Schema):
     """One entry under `tasks:`: the dataset to test on, with any source corpus and the classes to tell apart."""
 
@@ -34,8 +45,8 @@ class Task(Schema):
     source: str | None = None
     target: str
     classes: Names | None = None
-    train_sessions: Numbers | None = None
-    test_sessions: Numbers | None = None
+    train_sessions: Sessions | None = None
+    test_sessions: Sessions | None = None
 
     @property
     def title(self) -> str:
@@ -49,10 +60,10 @@ class Space(Schema):
     name: str
     protocol: str = "cross-corpus"  # looked up in the registry when the space is planned
     method: Names = Field(["cate"])
-    datasets: dict[str, Dataset] = Field({})
+    datasets: dict[str, DatasetEntry] = Field({})
     tasks: list[Task] = Field(min_length=1)
     subjects: Names | None = None  # None means all
-    sessions: Numbers | None = None  # None means all; if the key is left out, the protocol chooses
+    sessions: Sessions | None = None  # None means all; if the key is left out, the protocol chooses
     seeds: Numbers = Field([0])
     params: dict[str, Any] = Field({})
     studies: dict[str, Study] = Field({})
@@ -70,6 +81,8 @@ class Space(Schema):
         """Treats an empty key as left out, moves `params.method` to the top, and drops each study that is null."""
         if not isinstance(values, dict):
             return values
+        if "method" in values and values["method"] is None:
+            raise ValueError("'method' is empty. Name one, or remove the key to get cate")
         values = {key: value for key, value in values.items() if value is not None}
         if isinstance(params := values.get("params"), dict) and "method" in params:
             values |= {"method": params["method"], "params": {key: params[key] for key in params if key != "method"}}
@@ -144,14 +157,11 @@ class Space(Schema):
             methods = methods.model_copy(update={"choice": [*map(method, methods.corners)]})
             return study.model_copy(update={"ranges": study.ranges | {"method": methods}})
 
-        def dataset(own: Dataset) -> Dataset:
-            return own.model_copy(update={"recordings": absolute(own.recordings), "features": absolute(own.features)})
-
         changes = {
             "data": absolute(self.data),
             "method": [*map(method, self.method)],
             "studies": {name: study(each) for name, each in self.studies.items()},
-            "datasets": {name: dataset(own) for name, own in self.datasets.items()},
+            "datasets": {name: own.anchored(folder) for name, own in self.datasets.items()},
         }
         return self.model_copy(update=changes)
 

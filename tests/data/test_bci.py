@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from cate_sweep.data import load
 from cate_sweep.data.simulator.gdf import write_gdf
 from cate_sweep.errors import InputError
+from cate_sweep.preprocessing import load
 
 LAYOUTS = {"bci-iv-2a": (22, 500, "A01T", "A01T"), "bci-iv-2b": (3, 750, "B0101T", "B01T")}
 
@@ -103,11 +103,11 @@ def test_a_session_in_both_containers_is_read_once(tmp_path):
     assert len(load("bci-iv-2a", root=tmp_path).x) == 2
 
 
-def test_volts_become_microvolts(tmp_path):
+def test_volts_are_named_but_not_converted(tmp_path):
     x, starts = run(22, 500)
     save_bnci(tmp_path / "A01T.mat", [(x * 1e-6, starts)])
     corpus = load("bci-iv-2a", root=tmp_path, signal="raw")
-    assert corpus.x[0, 0, 0] == pytest.approx(90) and "taken as volts" in corpus.notes[0]
+    assert corpus.x[0, 0, 0] == pytest.approx(90e-6) and "not that of scalp EEG" in corpus.notes[0]
 
 
 @pytest.mark.parametrize("container", ["gdf", "mat"])
@@ -120,7 +120,7 @@ def test_gaps_and_the_end_cost_only_the_clips_that_they_touch(tmp_path, containe
         save_bnci(tmp_path / "A01T.mat", [(x[:-501], starts)])
     corpus = load("bci-iv-2a", root=tmp_path, signal="raw")
     assert corpus.label.tolist() == ["left", "left"] and np.abs(corpus.x).max() < 91
-    assert "gap" in corpus.notes[0] and "past the end" in corpus.notes[1]
+    assert "gap" in corpus.notes[0] and "past its start or end" in corpus.notes[1]
 
 
 @pytest.mark.parametrize("lost", [3, 20_000])

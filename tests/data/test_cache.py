@@ -5,8 +5,10 @@ import sys
 import numpy as np
 import pytest
 
-from cate_sweep.data import demo_root, load, read_unlabelled
-from cate_sweep.space.datasets import Dataset
+from cate_sweep.data import demo_root
+from cate_sweep.data.custom.features import FeatureTable
+from cate_sweep.data.custom.recordings import RecordingsTable
+from cate_sweep.preprocessing import load
 
 
 @pytest.fixture
@@ -20,11 +22,12 @@ def test_a_warm_load_imports_nothing_heavy(demo, tmp_path, write_fif):
     (tmp_path / "r.csv").write_text("file,subject\na.fif,1")
     script = f"""
 import sys
-from cate_sweep.data import BUILT_IN, demo_root, load
+from cate_sweep.data import BUILT_IN, demo_root
+from cate_sweep.preprocessing import load
 corpora = [load(name, root=demo_root(BUILT_IN)) for name in BUILT_IN]
 imported = set(sys.modules)
-from cate_sweep.space.datasets import Dataset
-load("own", root=None, own=Dataset(recordings={str(tmp_path / "r.csv")!r}))
+from cate_sweep.data.custom.recordings import RecordingsTable
+load(RecordingsTable(recordings={str(tmp_path / "r.csv")!r}), highpass=1)
 """
     exec(script, {})
     script += "print({'pandas', 'torch'} & imported, {'mne', 'scipy'} & set(sys.modules), corpora[-1].sessions_split)"
@@ -37,7 +40,7 @@ def test_a_change_that_keeps_size_and_date_is_seen(tmp_path):
     for value in range(5):
         path.write_text(f"subject,O1_alpha\n1,{value}")
         os.utime(path, (1e9, 1e9))
-        assert load("own", root=None, own=Dataset(features=path)).x.item() == value
+        assert load(FeatureTable(features=path)).x.item() == value
 
 
 def test_a_change_beside_the_header_is_seen(tmp_path):
@@ -53,8 +56,9 @@ def test_a_change_beside_the_header_is_seen(tmp_path):
         (tmp_path / "older.vmrk").write_text(f"{head}Mk1=Stimulus,S  1,{sample + 1},1,0\n")
 
     def first_value():
-        options = {"signal": "raw", "window_seconds": 1, "events": ["Stimulus/S  1"], "clip": (0, 1)}
-        return round(read_unlabelled(tmp_path / "renamed.vhdr", **options).x[0, 0, 0])
+        (tmp_path / "r.csv").write_text("file,subject\nrenamed.vhdr,1")
+        dataset = RecordingsTable(recordings=tmp_path / "r.csv", events=["Stimulus/S  1"], clip=(0, 1))
+        return round(load(dataset, signal="raw").x[0, 0, 0])
 
     mark(100)
     assert first_value() == 100

@@ -1,5 +1,3 @@
-import shutil
-
 import mne
 import numpy as np
 import pytest
@@ -8,15 +6,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from cate_sweep.data import load, read_unlabelled
-from cate_sweep.data.own.channels import scalp_channels
-from cate_sweep.data.signals import differential_entropy
+from cate_sweep.data.channels import choose_channels
+from cate_sweep.data.custom.recordings import RecordingsTable
+from cate_sweep.data.formats.options import FileOptions
 from cate_sweep.errors import InputError
-from cate_sweep.space.datasets import Dataset
+from cate_sweep.preprocessing import load
+from cate_sweep.preprocessing.features import differential_entropy
+from cate_sweep.preprocessing.unlabelled import NewData
 
 
 def read(table, signal="features", sessions=None, **options):
-    return load("own", root=None, own=Dataset(recordings=table, **options), signal=signal, sessions=sessions)
+    return load(RecordingsTable(recordings=table, **options), signal=signal, sessions=sessions)
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_a_window_depends_on_no_other_samples(write_fif, table):
     ],
 )
 def test_channel_names(names, expected):
-    assert list(scalp_channels(names).values()) == expected
+    assert list(choose_channels("file", names).scalp.values()) == expected
 
 
 def test_files_are_aligned_by_channel_name_and_ordered(write_fif, table):
@@ -116,9 +116,9 @@ def test_files_are_aligned_by_channel_name_and_ordered(write_fif, table):
     write_fif("b.fif", 2 * x[[1, 0]], channels=("T7", "CZ"))
     write_fif("c.fif", 3 * x[:2], channels=("Cz", "T7"))
     corpus = read(table("a.fif,S10,rest", "b.fif,S2,task", "c.fif,S2,rest", header="file,subject,label"), "raw")
-    assert (corpus.channels, corpus.subjects) == (("CZ", "T7"), ["S2", "S10"]) and "O1" in corpus.notes[0]
+    assert (corpus.channels, corpus.subjects) == (("T7", "CZ"), ["S2", "S10"]) and "O1" in corpus.notes[0]
     assert corpus.clip.tolist() == [1, 1, 2, 2, 1, 1] and corpus.label[::2].tolist() == ["task", "rest", "rest"]
-    np.testing.assert_allclose(corpus.x[::2], np.multiply.outer([2, 3, 1], x[:2, :128]), rtol=1e-5)
+    np.testing.assert_allclose(corpus.x[::2], np.multiply.outer([2, 3, 1], x[[1, 0], :128]), rtol=1e-5)
 
 
 def test_two_rates_share_features_but_not_raw_eeg(write_fif, table):
@@ -129,11 +129,12 @@ def test_two_rates_share_features_but_not_raw_eeg(write_fif, table):
         read(table("a.fif,1", "b.fif,2"), "raw")
 
 
-@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
-def test_values_are_microvolts_whatever_was_stored(write_fif, table, scale):
+@pytest.mark.parametrize(("scale", "units"), [(1e-6, None), (1, None), (1e6, None), (1e6, "uV"), (1e3, "mv"), (1, "V")])
+def test_values_are_converted_only_by_stated_units(write_fif, table, scale, units):
     write_fif("a.fif", np.random.default_rng(0).normal(0, 10, (2, 1280)) * scale)
-    corpus = read(table("a.fif,1"), "raw")
-    assert corpus.x.std() == pytest.approx(10, rel=0.05) and len(corpus.notes) == (scale != 1)
+    corpus = read(table("a.fif,1"), "raw", units=units)
+    assert corpus.x.std() == pytest.approx(10 if units else 10 * scale, rel=0.05)
+    assert ["not that of scalp EEG" in note for note in corpus.notes] == ([] if units or scale == 1 else [True])
 
 
 @pytest.mark.parametrize("trigger_channel", [False, True])
@@ -146,7 +147,7 @@ def test_an_impulse_at_the_event_lands_on_sample_zero(write_fif, table, trigger_
     write_fif("a.fif", x, channels=("C3", "STI 014"), types=["eeg", "stim"], events=events, first_sample=77)
     corpus = read(table("a.fif,1"), "raw", events=("1", "2"), clip=(0, 2))
     assert corpus.x.argmax(axis=2).tolist() == [[0], [0]] and corpus.label.tolist() == ["1", "2"]
-    assert "left out 1 of 3 clips" in corpus.notes[0]
+    assert "left out 1 of 3 clips" in corpus.notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -154,8 +155,12 @@ def test_an_impulse_at_the_event_lands_on_sample_zero(write_fif, table, trigger_
     [
         ({"events": ("left", "rihgt"), "clip": (0, 1)}, "no recording has the event 'rihgt'. Did you mean 'right'"),
         ({"events": ("lfet",), "clip": (0, 1)}, "none of the events lfet. Did you mean 'left'"),
-        ({"events": ("left", "right"), "clip": (0, 3)}, "at 1 s and 3 s overlap"),
-        ({"events": ("left",), "clip": (0, 3000)}, "every clip runs past"),
+        ({"events": ("left", "right")}, "'events' and 'clip' go together"),
+        ({"clip": (0, 1)}, "'clip' counts from events"),
+        (
+            {"events": ("left",), "clip": (0, 3000)},
+            "no clip of 'left' is left: the clip at 1 s runs 2991 s past the end",
+        ),
         ({"window": 11}, "10 s is too short"),
         ({"window": 0.1}, "0.5 or more"),
         ({"sessions": [2]}, "Sessions present: 1"),
@@ -171,21 +176,20 @@ def test_options_that_do_not_fit_the_recording(write_fif, table, options, messag
     ("row", "message"),
     [
         ("./a.fif,2,1,task", "row 3: ./a.fif is already listed in row 2"),
-        ("copy.fif,2,1,task", "same recording"),
         ("gone.fif,2,1,task", "row 3: there is no file"),
         ("b.fif,,1,task", "row 3: 'subject' is empty"),
         ("b.fif,2,1", "row 3: 'label' is empty"),
         ("b.fif,2,1,NA", "row 3: 'label' is NA"),
-        ("b.fif,2,pre,task", "row 3: the session 'pre'"),
+        ("b.fif,2,,task", "row 3: 'session' is empty"),
         ("b.fif,01,1,task", "row 3: the subject '01' looks like '1' in row 2"),
         ("b.fif,2,1,Rest", "row 3: the label 'Rest' looks like 'rest'"),
         ("b.fif,2,1,task,hard", "row 3: has more cells"),
         ("nan.fif,2,1,task", "nan.fif: clip 1 has NaN or infinite values on channel C4"),
-        ("recordings.csv,2,1,task", "recordings.csv: cannot be read"),
+        ("recordings.csv,2,1,task", "recordings.csv: found no header with the columns of EEG channels"),
     ],
 )
 def test_a_bad_row_is_named(write_fif, table, tmp_path, row, message):
-    shutil.copy(write_fif("a.fif", 0), tmp_path / "copy.fif")
+    write_fif("a.fif", 0)
     write_fif("b.fif", 1)
     write_fif("nan.fif", np.stack([np.arange(256.0), np.full(256, np.nan)]))
     with pytest.raises(InputError, match=message):
@@ -203,9 +207,7 @@ def test_a_misnamed_column_is_not_passed_over(write_fif, table, column):
 @pytest.mark.parametrize("cues", [{}, {"events": ("go",), "clip": (0, 4)}])
 def test_a_new_recording_is_read_as_training_data_is(write_fif, table, signal, cues):
     path = write_fif("a.fif", 0, events=[(1, "go")])
-    new, trained = (
-        read_unlabelled(path, signal=signal, window_seconds=2, **cues),
-        read(table("a.fif,1"), signal, window=2, **cues),
-    )
+    trained = read(table("a.fif,1"), signal, window=2, **cues)
+    new = NewData(path, FileOptions(), FileOptions()).preprocessed(trained.origin)
     np.testing.assert_array_equal(new.x, trained.x)
     assert new.classes == [] and new.channels == trained.channels and len(new.x) == (2 if cues else 5)

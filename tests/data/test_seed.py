@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
 
-from cate_sweep.data import load
 from cate_sweep.errors import InputError
+from cate_sweep.preprocessing import load
+from tests.support import plan_of, toy_space
 
 # Written out apart from the package's own tables, so that a slip in either shows.
 SEED_LABELS = "positive neutral negative negative neutral positive negative neutral positive positive"
@@ -86,11 +87,13 @@ def test_two_copies_must_agree(tmp_path):
         load("seed", root=tmp_path)
 
 
-def test_one_file_under_two_subjects_is_refused(tmp_path):
+def test_one_file_under_two_subjects_is_refused_where_they_would_be_on_two_sides(tmp_path):
     write_mat(tmp_path / "1_20131027.mat")
     write_mat(tmp_path / "7_20131027.mat")
-    with pytest.raises(InputError, match="same recording"):
-        load("seed", root=tmp_path)
+    write_mat(tmp_path / "2_20140404.mat", seed=1)
+    space = {"protocol": "leave-one-subject-out", "method": "linear", "tasks": [{"target": "seed"}], "params": {}}
+    with pytest.raises(InputError, match="the same window"):
+        plan_of(toy_space(tmp_path, data=str(tmp_path), **space))
 
 
 def test_seed_iv_has_each_sessions_labels(tmp_path):
@@ -171,10 +174,17 @@ def test_a_pickle_runs_nothing(tmp_path):
     [
         ("seed", {"root": None}, r"--data DIR.*--demo"),
         ("seed", {}, "found no seed files"),
-        ("seed-iv", {"signal": "raw"}, "features only"),
         ("seed_iv", {}, "Did you mean 'seed-iv'"),
     ],
 )
 def test_what_cannot_be_loaded_says_why(tmp_path, name, options, message):
     with pytest.raises(InputError, match=message):
         load(name, **{"root": tmp_path, **options})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"signal": "raw"}, "features only"), ({"lowpass": 30}, "'lowpass' needs raw EEG")]
+)
+def test_features_cannot_serve_as_raw_eeg(demo, options, message):
+    with pytest.raises(InputError, match=message):
+        load("seed-iv", root=demo, **options)

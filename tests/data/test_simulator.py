@@ -5,9 +5,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from cate_sweep.data import BUILT_IN, load, simulate
-from cate_sweep.data.seed.facts import RELEASES
+from cate_sweep.data import BUILT_IN, simulate
+from cate_sweep.data.seed.releases import RELEASES
 from cate_sweep.errors import InputError
+from cate_sweep.preprocessing import load
 
 
 def test_the_tables_add_up_to_the_published_totals():

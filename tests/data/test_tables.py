@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cate_sweep.data import load, read_unlabelled
-from cate_sweep.data.own import features, table
+from cate_sweep.data.custom import features
+from cate_sweep.data.custom.features import FeatureTable, read_unlabelled_table
+from cate_sweep.data.custom.recordings import RecordingsTable
+from cate_sweep.data.formats import table
 from cate_sweep.errors import InputError
-from cate_sweep.space.datasets import Dataset
+from cate_sweep.preprocessing import load
 
 CLEAN = """subject,label,T3_alpha,T3_theta,Cz_alpha,Cz_theta
 s10,calm,1.5,2.5,3.5,-4.5
@@ -31,13 +33,13 @@ AS_SAVED = {
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, **options):
+    def read(content, keys=None, **options):
         path = tmp_path / ("table.csv" if isinstance(content, str | bytes) else "table.parquet")
         if isinstance(content, pd.DataFrame):
             content.to_parquet(path)
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return load("own", root=None, own=Dataset(features=path), **options)
+        return load(FeatureTable(features=path, **(keys or {})), **options)
 
     return read
 
@@ -57,7 +59,7 @@ def test_a_recordings_table_reads_the_same_however_saved(tmp_path, write_fif, fo
     write_fif("c.fif", 1)
     text = AS_SAVED[form]("file,subject,session,label,age\na b.fif,007,2,rest,31\nc.fif,007,1,task,31\n")
     (tmp_path / "r.csv").write_bytes(text.encode())
-    corpus = load("own", root=None, own=Dataset(recordings=tmp_path / "r.csv", window=10))
+    corpus = load(RecordingsTable(recordings=tmp_path / "r.csv", window=10))
     assert (corpus.subjects, corpus.session.tolist(), corpus.label.tolist()) == (["007"], [1, 2], ["task", "rest"])
 
 
@@ -124,13 +126,6 @@ def test_a_clip_has_one_label(read):
         read("subject,clip,label,O1_alpha\n1,1,a,1\n1,1,b,2")
 
 
-def test_a_row_may_repeat_only_within_its_clip(read):
-    header, values = ",".join(f"E{n}_alpha" for n in range(8)), ",".join(map(str, range(8)))
-    assert len(read(f"subject,label,{header}\n1,a,{values}\n1,a,{values}").x) == 2
-    with pytest.raises(InputError, match="row 3: repeats the features of row 2"):
-        read(f"subject,label,{header}\n1,a,{values}\n2,a,{values}")
-
-
 def test_clips_are_unknown_without_a_column(read):
     assert not read(CLEAN).clips_known and read("subject,clip,label,O1_alpha\n1,1,a,1").clips_known
 
@@ -144,5 +139,5 @@ def test_limits(read, monkeypatch, module, limit):
 
 def test_a_new_table_needs_only_features(tmp_path):
     (tmp_path / "new.csv").write_text("label;O1_alpha;O1_theta\n;1,5;2\n;3;4\n")
-    corpus = read_unlabelled(tmp_path / "new.csv", signal="features", window_seconds=None)
+    (corpus,) = read_unlabelled_table(tmp_path / "new.csv", ("O1",))
     assert corpus.x.tolist() == [[[2, 1.5]], [[4, 3]]] and corpus.classes == []

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from cate_sweep.data.seed.facts import SEED
+from cate_sweep.data.seed.releases import SEED
 from cate_sweep.planning.config import label
 from cate_sweep.planning.configs import Configs
 from cate_sweep.space import load_space

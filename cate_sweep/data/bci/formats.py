@@ -1,40 +1,36 @@
 """The competition's GDF files with their label files, and the BNCI project's MATLAB copies."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from cate_sweep.data.bci.facts import (
+from cate_sweep.data.bci.competitions import (
     CLASSES,
     CLIP_SECONDS,
     COMPETITIONS,
     EOG_CHANNELS,
     FIRST_CUE,
+    FLAGGED_TRIAL,
     HIDDEN_CUE,
     RATE,
     Competition,
 )
 from cate_sweep.data.containers import mat_contents, mat_variables
-from cate_sweep.data.corpus import Corpus, Signal
 from cate_sweep.data.disk import MARKER, damaged, is_marked
-from cate_sweep.data.eeg_file import events_in, microvolts, open_raw
-from cate_sweep.data.signals import in_microvolts, windowed
+from cate_sweep.data.formats.mne_objects import annotations_of, microvolts
+from cate_sweep.data.recording import Event, Recording, Segment
 from cate_sweep.errors import InputError
 
 RECORDING, LABELS, EXPORT = "recording", "labels", "export"
-
-
-@dataclass(frozen=True)
-class _Run:
-    session: int
-    x: np.ndarray  # (channels, times)
-    cues: list[int]  # samples, from 0
-    codes: list[int]  # classes, from 1
+FLAGGED = "flagged"  # an event at the cue of each trial that the organisers flagged for artefacts
+_GAP_SAMPLES = 50  # saturation never holds all channels at their lowest value for this long
 
 
 def mat_kind(path: Path) -> str:
-    """Three unrelated things are called A01T.mat."""
+    """Returns which of the three unrelated things that are called A01T.mat this file is."""
     contents = mat_contents(path)
     if "data" in contents and contents["data"][1] in ("cell", "struct"):
         return RECORDING
@@ -42,16 +38,24 @@ def mat_kind(path: Path) -> str:
 
 
 def true_labels(path: Path) -> list[int]:
+    """Returns the classes in one of the competition's label files."""
     return mat_variables(path, ["classlabel"])["classlabel"].ravel().tolist()
 
 
-def read_gdf(path: Path, name: str, session: int, hidden: list[int] | None, signal: Signal) -> Corpus:
-    """`hidden` are the classes from the label file, where there is one."""
-    competition, raw = COMPETITIONS[name], open_raw(path)
-    _check_layout(path, competition, len(raw.ch_names), raw.info["sfreq"])
+def read_gdf(path: Path, name: str, session: int, hidden: list[int] | None) -> list[Recording]:
+    """Reads one session. `hidden` are the classes from its label file, where there is one."""
+    import mne
+
+    competition = COMPETITIONS[name]
+    with mne.use_log_level("error"):  # it warns of these files' repeated channel names and swapped filter limits
+        raw = mne.io.read_raw_gdf(path)
+        _check_layout(path, competition, len(raw.ch_names), raw.info["sfreq"])
+        count = len(competition.channels)
+        x = microvolts(path, raw, range(count), np.full(count, 1e6))  # by position, since most names are just "EEG"
+    events = sorted((round(event.onset * RATE), event.name) for event in annotations_of(raw))
     classes = {str(FIRST_CUE + index): index + 1 for index in range(len(CLASSES))} | {str(HIDDEN_CUE): 0}
-    cues = [(sample, classes[event]) for sample, event in events_in(raw) if event in classes]
-    codes = [code for _, code in cues]
+    cues = [sample for sample, event in events if event in classes]
+    codes = [classes[event] for _, event in events if event in classes]
     if 0 in codes:
         if hidden is None:
             raise InputError(
@@ -64,16 +68,18 @@ def read_gdf(path: Path, name: str, session: int, hidden: list[int] | None, sign
                 "Download both again."
             )
         codes = hidden
-    x = microvolts(raw, list(range(len(competition.channels))))  # by position: most names are just "EEG"
-    run = _Run(session, x, [sample for sample, _ in cues], codes)
-    return _clips(path, competition, [run], signal, is_marked(path))
+    # A flag lies at the start of its trial, so it belongs to the next cue.
+    following = np.searchsorted(cues, [sample for sample, event in events if event == str(FLAGGED_TRIAL)])
+    flagged = [cues[at] for at in following if at < len(cues)]
+    return [_run(str(path), competition, x, cues, codes, flagged, session=session, simulated=is_marked(path))]
 
 
-def read_bnci(path: Path, name: str, sessions: tuple[int, ...], signal: Signal) -> Corpus:
+def read_bnci(path: Path, name: str, sessions: tuple[int, ...]) -> list[Recording]:
+    """Reads a file of the BNCI project, which holds several runs of one session, or one run of each of several."""
     competition, variables = COMPETITIONS[name], mat_variables(path, [MARKER, "data"])
     blocks = [np.ravel(cell)[0] for cell in variables["data"].ravel()]
     blocks = [block for block in blocks if block.trial.size]  # the others calibrate the EOG, and their number varies
-    if len(sessions) > 1 and len(blocks) != len(sessions):
+    if not blocks or (len(sessions) > 1 and len(blocks) != len(sessions)):
         raise damaged(path, f"it has {len(blocks)} sessions, not {len(sessions)}")
     runs = []
     for index, block in enumerate(blocks):
@@ -81,9 +87,12 @@ def read_bnci(path: Path, name: str, sessions: tuple[int, ...], signal: Signal) 
         if block.trial.size != block.y.size:
             raise damaged(path, f"a run has {block.trial.size} trials but {block.y.size} labels")
         cues = block.trial.ravel().astype(int) - 1 + competition.cue_seconds * RATE  # `trial` is the start, from 1
-        x = block.X.T[: len(competition.channels)]
-        runs.append(_Run(sessions[index % len(sessions)], x, cues.tolist(), block.y.ravel().tolist()))
-    return _clips(path, competition, runs, signal, MARKER in variables)
+        flagged = cues[np.flatnonzero(getattr(block, "artifacts", []))].tolist()
+        x = np.ascontiguousarray(block.X.T[: len(competition.channels)], np.float32)
+        fields = {"session": sessions[index % len(sessions)], "simulated": MARKER in variables}
+        codes = block.y.ravel().tolist()
+        runs.append(_run(f"{path}, run {index + 1}", competition, x, cues.tolist(), codes, flagged, **fields))
+    return runs
 
 
 def _check_layout(path: Path, competition: Competition, channels: int, rate: float) -> None:
@@ -95,35 +104,40 @@ def _check_layout(path: Path, competition: Competition, channels: int, rate: flo
         )
 
 
-def _clips(path: Path, competition: Competition, runs: list[_Run], signal: Signal, simulated: bool) -> Corpus:
-    clips, labels, sessions, notes = [], [], [], []
-    onsets, elapsed = [], 0
-    for run in runs:
-        x, unit_notes = in_microvolts(path, run.x)
-        notes += unit_notes
-        for cue, code in zip(run.cues, run.codes, strict=True):
-            if code not in range(1, competition.classes + 1):
-                raise InputError(f"{path}: has the class {code}, not 1 to {competition.classes}. Check its labels.")
-            clip = x[:, cue : cue + CLIP_SECONDS * RATE]
-            if clip.shape[1] < CLIP_SECONDS * RATE:
-                notes.append(
-                    f"{path}: left out the clip at {cue / RATE:g} s, which runs past the end of the recording."
-                )
-            elif _has_gap(clip):
-                notes.append(f"{path}: left out the clip at {cue / RATE:g} s, which has a gap of missing samples.")
-            else:
-                clips.append(clip)
-                labels.append(CLASSES[int(code) - 1])
-                sessions.append(run.session)
-                onsets.append(elapsed + cue)
-        elapsed += x.shape[1]
-    if not clips:
-        raise damaged(path, "it has no cue with 4 s of EEG after it")
-    facts = {"sessions": sessions, "channels": competition.channels, "simulated": simulated, "notes": tuple(notes)}
-    return windowed(path, clips, labels, rate=RATE, seconds=float(CLIP_SECONDS), signal=signal, onsets=onsets, **facts)
+def _run(
+    name: str,
+    competition: Competition,
+    x: np.ndarray,
+    cues: Sequence[int],
+    codes: Sequence[int],
+    flagged: Sequence[int],
+    **fields: Any,
+) -> Recording:
+    """Makes a recording of (channels, times). Cues are samples from 0, and codes are classes from 1."""
+    if wrong := [code for code in codes if code not in range(1, competition.classes + 1)]:
+        raise InputError(f"{name}: has the class {wrong[0]}, not 1 to {competition.classes}. Check its labels.")
+    events = [Event(cue / RATE, CLASSES[int(code) - 1]) for cue, code in zip(cues, codes, strict=True)]
+    return Recording(
+        x,
+        float(RATE),
+        competition.channels,
+        name=name,
+        events=(*events, *(Event(cue / RATE, FLAGGED) for cue in flagged)),
+        segments=_between_gaps(x),
+        default_events=CLASSES[: competition.classes],
+        default_clip=(0.0, float(CLIP_SECONDS)),
+        **fields,
+    )
 
 
-def _has_gap(clip: np.ndarray) -> bool:
-    """BioSig gives NaN between runs. MNE gives the lowest value on all channels, which saturation never holds long."""
-    lowest = clip.min()
-    return not np.isfinite(clip).all() or bool(lowest < -50 and (clip == lowest).all(axis=0).sum() >= 50)
+def _between_gaps(x: np.ndarray) -> tuple[Segment, ...]:
+    """Returns the runs. For the missing samples between them, BioSig gives NaN, and MNE the lowest possible value."""
+    is_missing = ~np.isfinite(x).all(axis=0)
+    for start, stop in _stretches(x.max(axis=0) == np.nanmin(x)):
+        is_missing[start:stop] |= stop - start >= _GAP_SAMPLES
+    return tuple(Segment(start, stop, start / RATE) for start, stop in _stretches(~is_missing))
+
+
+def _stretches(mask: np.ndarray) -> list[tuple[int, int]]:
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(pairwise(edges))[::2]

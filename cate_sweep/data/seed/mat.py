@@ -4,37 +4,57 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
-from cate_sweep.data.assemble import assign, choose_sessions, part_of, without_copies
+from cate_sweep.data.assemble import corpus_of_clips, without_copies
 from cate_sweep.data.cache import cached
 from cate_sweep.data.containers import mat_contents, mat_variables
 from cate_sweep.data.corpus import BANDS, Corpus
+from cate_sweep.data.dataset import Dataset, ReadRequest
 from cate_sweep.data.disk import MARKER, NotFound, damaged, find
-from cate_sweep.data.seed.facts import CHANNELS, RELEASES, SEED, SEED_IV, Release
+from cate_sweep.data.seed.releases import CHANNELS, RELEASES, SEED, SEED_IV, Release
 from cate_sweep.data.seed.survey import UNREADABLE, Surveyed, survey
+from cate_sweep.data.simulator import emotion
 from cate_sweep.errors import InputError
 
 _SEED_4S = "seed, 4 s"
 
 
-def read(name: str, root: Path, sessions: Sequence[int] | None) -> list[Corpus]:
-    release = RELEASES[name]
-    files = _files(release, root)
-    number = {file: _seed_session(file, files) if release is SEED else _seed_iv_session(file) for file in files}
-    wanted = choose_sessions(name, sessions, number.values())
-    parts = []
-    for file in (file for file in files if number[file] in wanted):
-        part = cached(_features, file.path, name, number[file])
-        if file.kind == _SEED_4S:
-            note = f"{root}: has only SEED's 4 s features, so those are used. Published scores use the 1 s ones."
-            part = replace(part, window_seconds=4.0, notes=(note,))
-        parts.append(assign(part, subject=str(_subject_and_date(file)[0])))
-    return without_copies(parts)
+class Seed(Dataset):
+    """SEED's differential entropy: 15 subjects, 3 sessions and 3 emotions."""
+
+    release: ClassVar[Release] = SEED
+
+    def read(self, request: ReadRequest) -> list[Corpus]:
+        files = _files(self.release, request.folder)
+        session = {
+            file: _seed_session(file, files) if self.release is SEED else _seed_iv_session(file) for file in files
+        }
+        wanted = request.choose(session.values())
+        parts = []
+        for file in (file for file in files if session[file] in wanted):
+            part = cached(_features, file.path, self.release.name, _subject_and_date(file)[0], session[file])
+            if file.kind == _SEED_4S:
+                note = f"{request.folder}: has only SEED's 4 s features. Published scores use the 1 s ones."
+                part = replace(part, window_seconds=4.0, notes=(note,))
+            parts.append(part)
+        return without_copies(parts)
+
+    @classmethod
+    def simulate(cls, folder: Path, small: bool, seed: int) -> None:
+        emotion.write(cls.release, folder, small, seed)
+
+
+class SeedIV(Seed):
+    """SEED-IV's differential entropy: 15 subjects, 3 sessions and 4 emotions."""
+
+    release = SEED_IV
 
 
 def _files(release: Release, root: Path) -> list[Surveyed]:
+    """Returns the release's files of features, and the unreadable files that may be among them."""
     files = survey(find(root, r"[0-9]+_[0-9]{8}\.mat"), _inspect)
     other = SEED_IV if release is SEED else SEED
     unreadable = [file for file in files if file.kind == UNREADABLE and not other.session_on(*_subject_and_date(file))]
@@ -49,7 +69,7 @@ def _files(release: Release, root: Path) -> list[Surveyed]:
 
 
 def _inspect(path: Path) -> tuple[str, list[int]]:
-    """What the file is, and its windows by clip."""
+    """Returns which corpus and kind of data the file holds, and the number of windows in each clip."""
     contents = mat_contents(path)
     by_clips = {SEED.clips: SEED.name, SEED_IV.clips: SEED_IV.name}
     if (raw := sum(bool(re.search(r"_eeg\d+$", key)) for key in contents)) in by_clips:
@@ -72,26 +92,27 @@ def _inspect(path: Path) -> tuple[str, list[int]]:
     return by_clips[clips], windows
 
 
-def _features(path: Path, name: str, session: int) -> Corpus:
+def _features(path: Path, name: str, subject: int, session: int) -> Corpus:
     release = RELEASES[name]
     _inspect(path)
     variables = mat_variables(path, [MARKER, *_keys(release.clips)])
     arrays = [variables[key] for key in _keys(release.clips)]
     bands_last = all(array.shape[2] == len(BANDS) for array in arrays)
-    return part_of(
-        path,
+    return corpus_of_clips(
+        str(path),
         [array.transpose((1, 0, 2) if bands_last else (2, 0, 1)) for array in arrays],
         release.labels(session),
+        str(subject),
         session,
-        channels=CHANNELS,
-        bands=tuple(BANDS),
+        CHANNELS,
+        tuple(BANDS),
         window_seconds=release.window_seconds,
         simulated=MARKER in variables,
     )
 
 
 def _seed_session(file: Surveyed, files: Sequence[Surveyed]) -> int:
-    """The rank of the date, which only the table of dates can tell where some files are missing."""
+    """Returns the rank of the file's date among the subject's. Where files are missing, the known dates tell it."""
     subject, date = _subject_and_date(file)
     dates = sorted({day for person, day in map(_subject_and_date, files) if person == subject})
     if len(dates) > len(SEED.dates):
@@ -101,7 +122,7 @@ def _seed_session(file: Surveyed, files: Sequence[Surveyed]) -> int:
 
 
 def _seed_iv_session(file: Surveyed) -> int:
-    """Each session has its own labels, so a misplaced file would get wrong ones."""
+    """Returns the file's session. A file in the wrong folder is refused, since each session has its own labels."""
     by_windows = next((n for n, windows in enumerate(SEED_IV.windows, 1) if windows == file.windows), None)
     evident, folder = by_windows or SEED_IV.session_on(*_subject_and_date(file)), _folder_session(file)
     if evident and folder and evident != folder:

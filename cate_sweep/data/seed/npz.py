@@ -1,41 +1,49 @@
 """SEED-V: one archive of pickled arrays for each subject."""
 
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from cate_sweep.data.assemble import assign, by_session, choose_sessions, part_of, without_copies
+from cate_sweep.data.assemble import corpus_of_clips, without_copies
 from cate_sweep.data.cache import cached
 from cate_sweep.data.containers import pickled_arrays
 from cate_sweep.data.corpus import BANDS, Corpus
+from cate_sweep.data.dataset import Dataset, ReadRequest
 from cate_sweep.data.disk import MARKER, NotFound, damaged, find
-from cate_sweep.data.seed.facts import CHANNELS, SEED_V
+from cate_sweep.data.seed.releases import CHANNELS, SEED_V
 from cate_sweep.data.seed.survey import survey
+from cate_sweep.data.simulator import emotion
 from cate_sweep.errors import InputError
 
 _EYES, _EYE_WIDTH = "eye movements", 33
 
 
-def read(name: str, root: Path, sessions: Sequence[int] | None) -> list[Corpus]:
-    files = survey(find(root, r"[0-9]+_123\.npz"), _inspect)
-    if not files:
-        raise NotFound(name, root, "EEG_DE_features/1_123.npz")
-    # The download's folder of eye movements is passed over. One such file among the EEG is a mistake, and is read.
-    folders = {file.path.parent for file in files if file.kind != _EYES}
-    paths = [file.path for file in files if file.path.parent in folders or not folders]
-    parts = [assign(cached(_features, path), subject=str(int(path.stem.split("_")[0]))) for path in paths]
-    wanted = choose_sessions(name, sessions, (session for part in parts for session in part.sessions))
-    return without_copies([piece for part in parts for piece in by_session(part, wanted)])
+class SeedV(Dataset):
+    """SEED-V's differential entropy: 16 subjects, 3 sessions and 5 emotions."""
+
+    def read(self, request: ReadRequest) -> list[Corpus]:
+        files = survey(find(request.folder, r"[0-9]+_123\.npz"), _inspect)
+        if not files:
+            raise NotFound(request.name, request.folder, "EEG_DE_features/1_123.npz")
+        # The download's folder of eye movements is passed over. One such file among the EEG is read, and so refused.
+        folders = {file.path.parent for file in files if file.kind != _EYES}
+        paths = [file.path for file in files if file.path.parent in folders or not folders]
+        return without_copies([part for path in paths for part in cached(_features, path)])
+
+    @classmethod
+    def simulate(cls, folder: Path, small: bool, seed: int) -> None:
+        emotion.write(SEED_V, folder, small, seed)
 
 
 def _inspect(path: Path) -> tuple[str, list[int]]:
+    """Returns whether the file holds EEG or eye movements, and the number of windows in each clip."""
     clips = pickled_arrays(path, "data").values()
     return _EYES if any(clip.shape[1:] == (_EYE_WIDTH,) for clip in clips) else SEED_V.name, list(map(len, clips))
 
 
-def _features(path: Path) -> Corpus:
+def _features(path: Path) -> list[Corpus]:
+    """Returns a corpus for each session in one subject's file."""
     data, codes = pickled_arrays(path, "data"), pickled_arrays(path, "label")
     sessions = sorted({key // SEED_V.clips for key in data} & {0, 1, 2})
     keys = [session * SEED_V.clips + clip for session in sessions for clip in range(SEED_V.clips)]
@@ -45,16 +53,20 @@ def _features(path: Path) -> Corpus:
         _check_clip(path, key, data[key], codes[key])
     with zipfile.ZipFile(path) as archive:
         simulated = f"{MARKER}.npy" in archive.namelist()
-    return part_of(
-        path,
-        [data[key].reshape(-1, len(CHANNELS), len(BANDS)) for key in keys],
-        [SEED_V.classes[int(codes[key].flat[0])] for key in keys],
-        [key // SEED_V.clips + 1 for key in keys],
-        channels=CHANNELS,
-        bands=tuple(BANDS),
-        window_seconds=SEED_V.window_seconds,
-        simulated=simulated,
-    )
+    return [
+        corpus_of_clips(
+            str(path),
+            [data[key].reshape(-1, len(CHANNELS), len(BANDS)) for key in keys if key // SEED_V.clips == session],
+            [SEED_V.classes[int(codes[key].flat[0])] for key in keys if key // SEED_V.clips == session],
+            str(int(path.stem.split("_")[0])),
+            session + 1,
+            CHANNELS,
+            tuple(BANDS),
+            window_seconds=SEED_V.window_seconds,
+            simulated=simulated,
+        )
+        for session in sessions
+    ]
 
 
 def _check_clip(path: Path, key: int, data: np.ndarray, codes: np.ndarray) -> None:

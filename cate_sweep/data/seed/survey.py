@@ -1,4 +1,4 @@
-"""Which files belong to a corpus. Names cannot tell: features, raw EEG and eye movements share them."""
+"""Finds out which files belong to a corpus. Names cannot tell, since features, raw EEG and eye movements share them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,13 +12,15 @@ UNREADABLE = "unreadable"
 
 @dataclass(frozen=True)
 class Surveyed:
+    """A file, and the kind of data that it was found to hold."""
+
     path: Path
     kind: str
     windows: tuple[int, ...] = ()  # by clip; empty for a file that cannot be read
 
 
 def survey(paths: Sequence[Path], inspect: Callable[[Path], tuple[str, list[int]]]) -> list[Surveyed]:
-    """An unreadable file is taken for what its neighbours are, so that it stops only the corpus it belongs to."""
+    """Inspects each file. An unreadable one gets the kind of its neighbours, so that it stops only its own corpus."""
     files = []
     for path in paths:
         try:

@@ -3,40 +3,37 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from cate_sweep.data.bci.facts import COMPETITIONS
 from cate_sweep.data.cache import stamp
 from cate_sweep.data.disk import find, is_marked
-from cate_sweep.data.seed.facts import RELEASES
-from cate_sweep.data.simulator import emotion, motor
+from cate_sweep.data.registry import BUILT_IN, find_dataset
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.files import cache_folder, remove
 
-_WRITERS = dict.fromkeys(RELEASES, emotion.write) | dict.fromkeys(COMPETITIONS, motor.write)
 _DATA_FILES = r"[^.].*\.(mat|npz|gdf)"
 
 
-def simulate(folder: Path | str, names: Iterable[str] = tuple(_WRITERS), *, small: bool = False, seed: int = 0) -> None:
+def simulate(folder: Path | str, names: Iterable[str] = BUILT_IN, *, small: bool = False, seed: int = 0) -> None:
     """Writes built-in datasets under `folder`. Each file says inside that it is simulated."""
     folder, names = Path(folder), list(names)
     for name in names:
-        if name not in _WRITERS:
-            raise InputError(f"Cannot simulate '{name}'. {suggest(name, _WRITERS)}")
+        if name not in BUILT_IN:
+            raise InputError(f"Cannot simulate '{name}'. {suggest(name, BUILT_IN)}")
     for path in find(folder, _DATA_FILES) if folder.exists() else []:
         if not is_marked(path):
             raise InputError(f"{path} is not simulated, and real data must stay apart. Choose an empty folder.")
     try:
         for name in names:
-            _WRITERS[name](name, folder, small, seed)
+            find_dataset(name).simulate(folder, small, seed)
     except OSError as error:
         raise InputError(f"{folder}: cannot write there ({error.strerror}). Choose another folder.") from error
 
 
 def demo_root(names: Iterable[str]) -> Path:
-    """A folder in the cache with small simulated corpora for those of `names` that are built in."""
+    """Returns a folder in the cache with small simulated corpora for those of `names` that are built in."""
     from filelock import FileLock
 
     root = cache_folder("demo")
-    for name in sorted(set(names) & set(_WRITERS)):
+    for name in sorted(set(names) & set(BUILT_IN)):
         folder, receipt = root / name, root / f"{name}.receipt"
         with FileLock(root / f"{name}.lock"):
             if not (folder.is_dir() and receipt.is_file() and receipt.read_bytes() == _receipt(folder)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from cate_sweep.data.corpus import BANDS
 from cate_sweep.data.disk import MARKER
-from cate_sweep.data.seed.facts import CHANNELS, RELEASES, SEED, SEED_IV, SEED_V, Release
+from cate_sweep.data.seed.releases import CHANNELS, SEED, SEED_IV, SEED_V, Release
 from cate_sweep.data.simulator.common import generator, write_mat
 from cate_sweep.files import atomic
 
@@ -20,8 +20,8 @@ _BAND_MEANS = {
 }
 
 
-def write(name: str, folder: Path, small: bool, seed: int) -> None:
-    release = RELEASES[name]
+def write(release: Release, folder: Path, small: bool, seed: int) -> None:
+    """Writes a simulated copy of a release under `folder`."""
     folder = folder / release.folder
     for subject in range(1, (6 if small else release.subjects) + 1):
         sessions = [_session(release, subject, session, small, seed) for session in (1, 2, 3)]
@@ -37,6 +37,7 @@ def write(name: str, folder: Path, small: bool, seed: int) -> None:
 
 
 def _session(release: Release, subject: int, session: int, small: bool, seed: int) -> list[np.ndarray]:
+    """Returns the clips of one session, each as (windows, channels, bands)."""
     corpus, person, sitting = (
         (seed, release.name),
         (seed, release.name, subject),

@@ -14,7 +14,7 @@ _MICROVOLTS, _INT16, _STEPS = 4275, 3, 32000
 
 
 def write_gdf(path: Path, x: np.ndarray, rate: int, names: Sequence[str], events: Sequence[tuple[int, int]]) -> None:
-    """`x` is (times, channels) in microvolts. An event is a sample, counted from 0, and a code."""
+    """Writes `x`, which is (times, channels) in microvolts. An event is a sample, counted from 0, and a code."""
     times, count = x.shape
     fixed = struct.pack("<8s176sH50xqIIH2x", b"GDF 2.10", MARKER.encode(), count + 1, times, 1, rate, count)
     fields = [

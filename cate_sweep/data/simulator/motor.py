@@ -4,10 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cate_sweep.data.bci.facts import (
+from cate_sweep.data.bci.competitions import (
     BCI_2A,
     CLIP_SECONDS,
-    COMPETITIONS,
     EOG_CHANNELS,
     FIRST_CUE,
     HIDDEN_CUE,
@@ -24,8 +23,9 @@ _TRIAL = 8 * RATE
 _GAP = 100  # missing samples between runs
 
 
-def write(name: str, folder: Path, small: bool, seed: int) -> None:
-    competition = COMPETITIONS[name]
+def write(competition: Competition, folder: Path, small: bool, seed: int) -> None:
+    """Writes a simulated copy of the dataset under `folder`, as GDF files with their label files."""
+    name = competition.name
     folder = folder / f"BCICIV_{name[-2:]}_gdf"
     names = [f"EEG-{channel}" for channel in competition.channels] + [f"EOG-{n + 1}" for n in range(EOG_CHANNELS)]
     for subject in range(1, (3 if small else 9) + 1):
@@ -49,14 +49,14 @@ def write(name: str, folder: Path, small: bool, seed: int) -> None:
 
 
 def _size(competition: Competition, session: int, small: bool) -> tuple[int, int]:
-    """Runs, and trials in each."""
+    """Returns the number of runs, and of trials in each."""
     if competition is BCI_2A:
         return (2, 16) if small else (6, 48)
     return (2, 6) if small else (6, 20) if session <= 2 else (4, 40)
 
 
 def _mixing(competition: Competition, person: np.random.Generator, sitting: np.random.Generator) -> np.ndarray:
-    """Microvolts on each channel from each rhythm and, in the last row, from its own noise."""
+    """Returns the microvolts on each channel from each rhythm and, in the last row, from its own noise."""
     count = len(competition.channels)
     centres = np.array([competition.channels.index(source) for source in _SOURCES[: competition.classes]])
     spread = np.exp(-np.abs(np.arange(count + EOG_CHANNELS) - centres[:, None]) * (8 / count) ** 0.5)

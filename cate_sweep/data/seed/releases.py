@@ -13,6 +13,8 @@ Table = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True)
 class Release:
+    """The layout, labels and clip lengths of one SEED corpus."""
+
     name: str
     folder: str  # of the features, in the download
     subjects: int
@@ -27,9 +29,11 @@ class Release:
         return len(self.codes[0])
 
     def labels(self, session: int) -> list[str]:
+        """Returns the class of each clip of a session."""
         return [self.classes[code] for code in self.codes[session - 1]]
 
     def session_on(self, subject: int, date: int) -> int | None:
+        """Returns the session that a subject had on a date, if it is one of the known dates."""
         return next((n for n, dates in enumerate(self.dates, 1) if (subject, date) in enumerate(dates, 1)), None)
 
 

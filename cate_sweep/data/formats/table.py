@@ -1,8 +1,9 @@
-"""Tables as people and spreadsheets save them."""
+"""Tables as people and spreadsheets save them: delimited text, and Excel workbooks."""
 
 import csv
+import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
@@ -13,21 +14,25 @@ from cate_sweep.errors import InputError
 
 MAX_BYTES = 2**31
 MAX_CELL = 1000  # characters in a name; a column of text takes the room of its longest cell on every row
+MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"}  # as R, BIDS, Excel and pandas write it
 _TITLE_LINES = 50
-_MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"}  # as R, BIDS, Excel and pandas write it
 _ALIASES = {"trial": "clip", "class": "label", "labels": "label", "participant": "subject"}
 
 
 @dataclass(frozen=True)
 class Table:
+    """An open table, whose rows can be read once."""
+
     path: Path
     header: list[str]  # stripped, and in lower case
     rows: Iterator[tuple[int, list[str]]]  # each with the number that a spreadsheet shows
+    header_row: int = 1
+    separator: str = ","
 
-    def columns(self, known: Sequence[str]) -> dict[str, int]:
-        """Where the known columns are. Others are passed over, unless one looks meant as a known one."""
+    def columns(self, known: Sequence[str], ignored: Collection[str] = ()) -> dict[str, int]:
+        """Returns where the known columns are. A column that looks like a misspelling of a missing one is refused."""
         absent = [name for name in known if name not in self.header]
-        for name in self.header:
+        for name in (name for name in self.header if name not in ignored):
             if name in known and self.header.count(name) > 1:
                 raise InputError(f"{self.path}: has two columns named '{name}'. Remove one.")
             stem = re.sub(r"[\s_-]*(id|no|nr|number|name|index)$", "", name)
@@ -36,15 +41,17 @@ class Table:
                     f"{self.path}: has a column '{name}' but none named '{near[0]}'. "
                     "Rename it if that is what it means, or else remove it."
                 )
-        return {name: self.header.index(name) for name in known if name not in absent}
+        return {name: self.header.index(name) for name in known if name not in absent and name not in ignored}
 
     def fault(self, row: int, cause: str) -> InputError:
+        """Returns the error for something that is wrong in one row."""
         return InputError(f"{self.path}, row {row}: {cause}")
 
     def cells(self, row: int, cells: Sequence[str], columns: dict[str, int]) -> dict[str, str]:
+        """Returns a row's cells in these columns, by name. None of them may be empty."""
         named = {name: cells[index].strip() for name, index in columns.items()}
         for name, cell in named.items():
-            if not cell or cell in _MISSING:
+            if not cell or cell in MISSING:
                 raise self.fault(row, f"'{name}' is {cell or 'empty'}. Fill it in, or remove the row.")
             if len(cell) > MAX_CELL or re.search(r"[\x00-\x1f\x7f]", cell):
                 cause = f"'{name}' has a line break, a control character or over {MAX_CELL} characters."
@@ -52,17 +59,14 @@ class Table:
         # Accents can be spelled in two ways. A file's name must stay as the file system has it.
         return {name: cell if name == "file" else normalize("NFC", cell) for name, cell in named.items()}
 
-    def session(self, row: int, cell: str) -> int:
-        if (number := whole_number(cell)) is None:
-            raise self.fault(row, f"the session '{cell}' is not a whole number. Number the sessions 1, 2, 3...")
-        return number
-
     def refuse_lookalikes(self, column: str, rows: dict[str, int]) -> None:
-        """01 and 1, or Rest and rest, may be one thing or two. As two subjects, one person would be in both sets."""
+        """Refuses names that differ only in case, spaces or leading zeros, given the first row of each name.
+
+        "01" and "1" may be one subject or two. Taken for two, one person would be both trained and tested on.
+        """
         seen: dict[str, str] = {}
         for name, row in sorted(rows.items(), key=lambda item: item[1]):
-            plain = re.sub(r"(?<![\d.,])0+(?=\d)|[.,]0*$|\s", "", normalize("NFKC", name).casefold())
-            if (other := seen.setdefault(plain, name)) != name:
+            if (other := seen.setdefault(lookalike_key(name), name)) != name:
                 raise self.fault(
                     row,
                     f"the {column} '{name}' looks like '{other}' in row {rows[other]}. "
@@ -70,26 +74,46 @@ class Table:
                 )
 
 
-def whole_number(cell: str) -> int | None:
-    match = re.fullmatch(r"([0-9]{1,15})([.,]0*)?", cell)
-    return int(match[1]) if match else None
+def lookalike_key(name: str) -> str:
+    """Returns a name without its letter case, spaces, leading zeros and empty decimals."""
+    return re.sub(r"(?<![\d.,])0+(?=\d)|[.,]0*$|\s", "", normalize("NFKC", name).casefold())
 
 
-def open_text(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
-    """The header is the first line that some separator splits into the expected columns."""
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"{path}: is a workbook. Save its sheet as 'CSV UTF-8'.")
+def open_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
+    """Opens a text table or a workbook at the first row that `is_header` accepts. `expected` describes that row."""
+    if path.suffix.lower() in (".xls", ".ods"):
+        raise InputError(f"{path}: this kind of workbook is not read. Save it as .xlsx, or as 'CSV UTF-8'.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: is over {MAX_BYTES >> 30} GB, too large for a text table. Split it, or use Parquet.")
+    if path.suffix.lower() == ".xlsx":
+        return _open_workbook(path, is_header, expected)
     lines = _lines(path)
     for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
         for separator in ",;\t|":
             header = [cell.strip().lower() for cell in next(_split([line], separator), [])]
             if is_header(header):
-                return Table(path, header, _rows(path, _split(lines, separator), number, header))
+                return Table(path, header, _rows(path, _split(lines, separator), number, header), number, separator)
     raise InputError(
         f"{path}: found no header with the columns {expected}, separated by commas, semicolons or tabs. Add one."
     )
+
+
+def _open_workbook(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
+    from openpyxl import load_workbook
+
+    tables = {}
+    for sheet in load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True).worksheets:
+        sheet.reset_dimensions()  # some programs write a wrong size, which would cut the sheet short
+        rows = (["" if cell is None else str(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
+        for number, cells in enumerate(islice(rows, _TITLE_LINES), 1):
+            if is_header(header := [cell.strip().lower() for cell in cells]):
+                tables[sheet.title] = Table(path, header, _rows(path, rows, number, header), number)
+                break
+    if len(tables) > 1:
+        raise InputError(f"{path}: the sheets {', '.join(tables)} each hold such a table. Join them, or keep only one.")
+    if not tables:
+        raise InputError(f"{path}: no sheet has a header with the columns {expected}. Add one.")
+    return tables.popitem()[1]
 
 
 def _lines(path: Path) -> Iterator[str]:

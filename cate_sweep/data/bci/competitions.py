@@ -5,12 +5,14 @@ from dataclasses import dataclass
 RATE = 250
 CLIP_SECONDS = 4  # from the cue
 CLASSES = ("left", "right", "feet", "tongue")  # codes 1 to 4
-TRIAL_START, FIRST_CUE, HIDDEN_CUE, NEW_RUN = 768, 769, 783, 32766  # GDF event codes
+TRIAL_START, FIRST_CUE, HIDDEN_CUE, FLAGGED_TRIAL, NEW_RUN = 768, 769, 783, 1023, 32766  # GDF event codes
 EOG_CHANNELS = 3  # after the EEG, and typed as EEG
 
 
 @dataclass(frozen=True)
 class Competition:
+    """The channels, classes, timing and sessions of one of the two datasets."""
+
     name: str
     letter: str  # that starts its file names
     channels: tuple[str, ...]
@@ -19,6 +21,7 @@ class Competition:
     sessions: dict[str, tuple[int, ...]]  # T for training, E for evaluation
 
     def gdf_stem(self, subject: int, session: int) -> str:
+        """Returns the name of a session's GDF file without its suffix, such as A01T or B0104E."""
         role = "T" if session in self.sessions["T"] else "E"
         return f"{self.letter}{subject:02}{f'{session:02}' if len(self.sessions[role]) > 1 else ''}{role}"
 

@@ -1,0 +1,140 @@
+"""Reads datasets in full for `cate-sweep data check`, and says what each holds or what is wrong with it."""
+
+import os
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cate_sweep.data.corpus import Corpus
+from cate_sweep.data.custom.recordings import RecordingsTable
+from cate_sweep.data.dataset import Dataset
+from cate_sweep.data.disk import NotFound
+from cate_sweep.data.registry import BUILT_IN, find_dataset
+from cate_sweep.errors import InputError
+from cate_sweep.preprocessing import CorpusLoader, Preprocessing
+from cate_sweep.preprocessing.loading import BRIEF_NOTES
+from cate_sweep.preprocessing.samples import starts
+from cate_sweep.schema import Schema
+from cate_sweep.space import Space, load_space
+
+
+@dataclass
+class Findings:
+    """The datasets that could be read, each with its rate where it has one, and the errors of the others."""
+
+    datasets: dict[str, tuple[Corpus, float | None]] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+
+
+def check(path: Path, root: Path | None = None) -> Findings:
+    """Reads a folder of data, or a search space's datasets with the preprocessing in its `params`.
+
+    `root` holds a search space's built-in datasets. By default it is the space's `data`, or else CATE_SWEEP_DATA.
+    """
+    if not path.exists():
+        raise InputError(f"{path}: no such folder or file. Give a folder of data, or a search space.")
+    if path.is_dir():
+        root, datasets, parameters = path, _in_folder(path), Preprocessing()
+    else:
+        space = load_space(path)
+        folder = root or space.data or os.environ.get("CATE_SWEEP_DATA")
+        root, datasets = Path(folder).expanduser() if folder else None, _in_space(space)
+        parameters = Preprocessing.parse(_params_of(Preprocessing, "preprocessing", space), f"{path}: params")
+    findings = Findings()
+    for name, dataset in datasets.items():
+        try:
+            findings.datasets[name] = _read(CorpusLoader(name, dataset, root), parameters)
+        except InputError as error:
+            if not (isinstance(error, NotFound) and path.is_dir()) and str(error) not in findings.problems:
+                findings.problems.append(str(error))
+    if not (findings.datasets or findings.problems):
+        raise InputError(
+            f"{path}: found none of {', '.join(BUILT_IN)} in any folder below, and no recordings.csv. Unzip the "
+            "downloads there. For data of your own, check the search space that describes it."
+        )
+    return findings
+
+
+def as_object(corpus: Corpus, sfreq: float | None) -> dict[str, Any]:
+    """Returns what `--json` prints for one dataset."""
+    return {
+        "channels": list(corpus.channels),
+        "sfreq": sfreq,
+        "subjects": len(corpus.subjects),
+        "sessions": corpus.sessions,
+        "clips": _clips_by_class(corpus),
+        "windows": len(corpus.x),
+        "bands": list(corpus.bands),
+        "simulated": corpus.simulated,
+        "left_out": list(corpus.notes),
+    }
+
+
+def as_rows(corpus: Corpus, sfreq: float | None) -> dict[str, str]:
+    """Returns the lines of one dataset's table, by their headings."""
+    subjects, sessions, first_rows = corpus.subjects, corpus.sessions, _clip_rows(corpus)
+    attended = set(zip(corpus.subject[first_rows].tolist(), corpus.session[first_rows].tolist(), strict=True))
+    absent = [f"{subject} lacks session {n}" for n in sessions for subject in subjects if (subject, n) not in attended]
+    classes = _some([f"{count} {label}" for label, count in _clips_by_class(corpus).items()], 20)
+    rows = {
+        "data": "simulated" if corpus.simulated else "",
+        "subjects": f"{len(subjects)}: {_some(subjects, 20)}",
+        "sessions": _some(list(map(str, sessions)), 20),
+        "missing": _some(absent, 10),
+        "clips": f"{len(first_rows)}: {classes or 'no labels'}",
+        "windows": f"{len(corpus.x)} of {corpus.window_seconds:g} s" if corpus.window_seconds else str(len(corpus.x)),
+        "channels": f"{len(corpus.channels)}: {_some(list(corpus.channels), 64)}",
+        "rate": f"{sfreq:g} Hz" if sfreq else "",
+        "bands": _some(list(corpus.bands), 20),
+        "values": f"{corpus.x.min():.4g} to {corpus.x.max():.4g}, mean {corpus.x.mean(dtype=float):.4g}",
+        "more notes": "\n".join(corpus.notes[BRIEF_NOTES:]),  # the first ones are logged as warnings
+    }
+    return {heading: text for heading, text in rows.items() if text}
+
+
+def _in_folder(folder: Path) -> dict[str, Dataset]:
+    datasets = {name: find_dataset(name)() for name in BUILT_IN}
+    for table in sorted([*folder.glob("recordings.csv"), *folder.glob("*/recordings.csv")]):
+        datasets[str(table.relative_to(folder))] = RecordingsTable(recordings=table)
+    return datasets
+
+
+def _in_space(space: Space) -> dict[str, Dataset]:
+    def built_in(name: str) -> Dataset:
+        kind = find_dataset(name)
+        return kind.parse(_params_of(kind, "dataset", space), "params")
+
+    return {name: space.datasets.get(name) or built_in(name) for name in [*space.dataset_names, *space.datasets]}
+
+
+def _params_of(schema: type[Schema], part: str, space: Space) -> dict[str, Any]:
+    """Returns the space's fixed values of a schema's fields, named either plainly or as in "preprocessing.window"."""
+    names = {spelling: key for key in schema.model_fields for spelling in (key, f"{part}.{key}")}
+    return {key: space.params[spelling] for spelling, key in names.items() if spelling in space.params}
+
+
+def _read(loader: CorpusLoader, parameters: Preprocessing) -> tuple[Corpus, float | None]:
+    """Returns the dataset's features or, where its windows are too short for those, its raw EEG."""
+    corpus = None
+    if not (loader.holds_features or parameters.bands):
+        with suppress(InputError):  # any other cause comes up again below
+            corpus = loader.corpus(parameters, "features")
+    corpus = corpus or loader.corpus(parameters, "features" if loader.holds_features or parameters.bands else "raw")
+    return corpus, (parameters.resample or corpus.origin.sfreq) if corpus.origin else None
+
+
+def _clip_rows(corpus: Corpus) -> np.ndarray:
+    return starts(np.arange(len(corpus.x)), corpus.subject, corpus.session, corpus.clip)
+
+
+def _clips_by_class(corpus: Corpus) -> dict[str, int]:
+    counts = Counter(corpus.label[_clip_rows(corpus)].tolist())
+    return {label: counts[label] for label in corpus.classes}
+
+
+def _some(items: list[str], most: int) -> str:
+    return ", ".join(items if len(items) <= most else [*items[:most], "..."])

@@ -1,0 +1,12 @@
+"""What a user can say about how to read a recording."""
+
+from typing import NamedTuple
+
+
+class FileOptions(NamedTuple):
+    """The keys of a dataset that change how each of its files is read."""
+
+    units: str | None = None  # of the numbers in the file, whatever its header says
+    stim_channel: str | None = None  # the channel that holds the triggers
+    eeg_channels: tuple[str, ...] | None = None  # the scalp channels, where their names do not tell
+    sfreq: float | None = None  # of a text export, which has no header to say it

@@ -1,1 +1,0 @@
-"""Users' own recordings and feature tables."""

@@ -1,0 +1,89 @@
+"""Zero-phase filters and resampling, which give the same numbers as MNE's."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from cate_sweep.errors import InputError
+from cate_sweep.preprocessing.parameters import Preprocessing
+
+_BLOCK_SAMPLES = 2**17  # are filtered at a time, so that the intermediate results stay in the CPU's cache
+
+
+def check_frequencies(name: str, sfreq: float, parameters: Preprocessing) -> None:
+    """Refuses a frequency that a recording at this rate cannot hold, before or after it is resampled."""
+    edges = {"notch": parameters.notch, "highpass": parameters.highpass, "lowpass": parameters.lowpass}
+    edges["filter_bank"] = max((high for _, high in parameters.filter_bank or ()), default=None)
+    for key, hertz in edges.items():
+        if hertz and hertz + (hertz / 400 + 0.5 if key == "notch" else 0) >= sfreq / 2:
+            raise InputError(
+                f"{name}: '{key}' of {hertz:g} Hz must lie below {sfreq / 2:g} Hz, half of its rate of {sfreq:g} Hz. "
+                "Lower it, or remove it."
+            )
+        if hertz and key != "notch" and hertz > (parameters.resample or sfreq) / 2:
+            raise InputError(
+                f"'{key}' of {hertz:g} Hz is above half the rate of 'resample', {parameters.resample:g} Hz. "
+                "Lower it, or raise 'resample'."
+            )
+    if parameters.notch and parameters.notch < 1:
+        raise InputError(f"a 'notch' at {parameters.notch:g} Hz is too low. It is meant for mains hum, at 50 or 60 Hz.")
+
+
+def filtered(x: np.ndarray, sfreq: float, parameters: Preprocessing) -> np.ndarray:
+    """Filters and resamples (segments, channels, times). A filter bank multiplies the channels, band after band."""
+    rate, bank = parameters.resample or sfreq, parameters.filter_bank or [None]
+    rows = x.reshape(-1, x.shape[2])
+    result = np.empty((len(bank), len(rows), resampled_length(x.shape[2], rate / sfreq)))
+    # MNE designs a notch and a resampling anew for each call, so those are worth larger blocks.
+    step = max(1, _BLOCK_SAMPLES * (16 if parameters.notch or rate != sfreq else 1) // x.shape[2])
+    for first in range(0, len(rows), step):
+        block = rows[first : first + step].astype(np.float64)
+        # Padding would turn an electrode's offset into a step, so the offset is kept out of the filters.
+        offset = block.mean(axis=1, keepdims=True)
+        block = _band_pass(
+            _notch(block - offset, sfreq, parameters.notch), sfreq, parameters.highpass, parameters.lowpass
+        )
+        for copy, band in zip(result, bank, strict=True):
+            copy[first : first + step] = _resample(_band_pass(block, sfreq, *band) if band else block, sfreq, rate)
+            if not (parameters.highpass or (band and band[0])):
+                copy[first : first + step] += offset
+    return result.reshape(len(bank), *x.shape[:2], -1).swapaxes(0, 1).reshape(len(x), -1, result.shape[2])
+
+
+def resampled_length(length: int, ratio: float) -> int:
+    """Returns how many samples MNE's resampling makes of this many."""
+    return max(1, round(ratio * length))
+
+
+def _band_pass(x: np.ndarray, sfreq: float, low: float | None, high: float | None) -> np.ndarray:
+    """Runs a 4th-order Butterworth filter forwards and backwards, as `Raw.filter(method="iir")` does."""
+    if not (low or high):
+        return x
+    from scipy.signal import sosfiltfilt
+
+    design = _butterworth(sfreq, low or None, high or None)
+    return sosfiltfilt(design["sos"], x, padlen=min(design["padlen"], x.shape[1] - 1))
+
+
+@cache
+def _butterworth(sfreq: float, low: float | None, high: float | None) -> dict[str, Any]:
+    from mne.filter import create_filter
+
+    return create_filter(None, sfreq, low, high, method="iir")
+
+
+def _notch(x: np.ndarray, sfreq: float, hertz: float | None) -> np.ndarray:
+    if not hertz:
+        return x
+    from mne.filter import notch_filter
+
+    return notch_filter(x, sfreq, hertz, copy=False)
+
+
+def _resample(x: np.ndarray, sfreq: float, rate: float) -> np.ndarray:
+    if rate == sfreq:
+        return x
+    from mne.filter import resample
+
+    return resample(x, up=rate / sfreq, npad="auto")

@@ -1,0 +1,136 @@
+"""Decides which channels a dataset's recordings have in common, repairs bad ones, and applies a reference."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from cate_sweep.data.assemble import shared
+from cate_sweep.data.channels import canonical
+from cate_sweep.data.recording import Recording
+from cate_sweep.errors import InputError, suggest
+from cate_sweep.preprocessing.parameters import Preprocessing
+
+_SPLINE_CHANNELS = 8  # with fewer known positions, a spline is no better than the mean
+
+
+@dataclass(frozen=True)
+class Montage:
+    """The channels of a dataset, and what is done to them."""
+
+    recorded: tuple[str, ...]  # the scalp channels that every recording has
+    channels: tuple[str, ...]  # those of them that are kept
+    reference: tuple[str, ...]  # whose mean is subtracted; none, to keep the recording's own reference
+    bad: dict[str, tuple[str, ...]]  # by subject: the channels to interpolate in all of that subject's recordings
+
+    def apply(self, recording: Recording) -> np.ndarray:
+        """Returns the kept channels of a recording as (channels, times). It may be a read-only view."""
+        x, names = np.asarray(recording.x), [*recording.channels, *recording.ears]
+        bad = [name for name in self.bad.get(recording.subject, ()) if name in (*self.channels, *self.reference)]
+        if bad:
+            good = tuple(name for name in self.recorded if name not in self.bad[recording.subject])
+            x = x.copy()
+            x[_places(names, bad)] = _interpolation(good, tuple(bad)) @ x[_places(names, good)]
+        kept = x if tuple(names) == self.channels else x[_places(names, self.channels)]
+        if not self.reference:
+            return kept
+        return kept - x[_places(names, self.reference)].mean(axis=0, dtype=np.float64)
+
+
+def montage_of(
+    name: str, recordings: Sequence[Recording], parameters: Preprocessing, notes: list[str], drop_bad: bool = True
+) -> Montage:
+    """Works out the montage, and adds a note on each channel that is left out or repaired.
+
+    A channel that is flat or marked bad in one recording is treated alike in all of that subject's recordings.
+    Otherwise it would tell a model which recording, and so often which class, a window comes from.
+    """
+    recorded = shared(recordings, "channels", notes)
+    causes: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by subject and channel
+    for recording in recordings:
+        own = causes[recording.subject]
+        for cause, channels in ("marked bad", recording.bad_channels), ("flat", recording.flat_channels):
+            for channel in (channel for channel in channels if channel in recorded):
+                own.setdefault(channel, f"{cause} in {recording.name}")
+        if len(own) == len(recorded):
+            raise InputError(
+                f"{recording.name}: no channel is left that has a signal and is not marked bad. Leave it out."
+            )
+    useless = [channel for channel in recorded if drop_bad and all(channel in own for own in causes.values())]
+    for channel in useless:
+        cause = causes[recordings[0].subject][channel]
+        notes.append(f"{name}: left out the channel {channel}, which is {cause}, and unusable in every subject.")
+    recorded = tuple(channel for channel in recorded if channel not in useless)
+    channels = chosen_channels(name, "channels", parameters.channels or recorded, recorded, useless)
+    reference = _reference(name, recordings, parameters, recorded, useless)
+    bad = {subject: tuple(channel for channel in recorded if channel in own) for subject, own in causes.items()}
+    for subject, repaired in bad.items():
+        notes += [
+            f"{name}: interpolated the channel {channel} in all recordings of subject {subject}, "
+            f"since it is {causes[subject][channel]}."
+            for channel in repaired
+            if channel in (*channels, *reference)
+        ]
+    if dropped := list(dict.fromkeys(channel for recording in recordings for channel in recording.dropped)):
+        notes.append(f"{name}: left out the channels {', '.join(dropped)}, which are not scalp EEG.")
+    return Montage(recorded, channels, reference, bad)
+
+
+def chosen_channels(
+    name: str, key: str, wanted: Sequence[str], present: Sequence[str], unusable: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """Returns the canonical names of the channels that a user has listed under `key`."""
+    found = []
+    for channel in wanted:
+        spellings = channel, canonical(channel), channel.upper(), f"#{channel.upper()}"
+        if any(spelling in unusable for spelling in spellings):
+            raise InputError(f"{name}: {channel} is flat or marked bad in every subject. Take it out of '{key}'.")
+        if not (matches := [spelling for spelling in spellings if spelling in present]):
+            hint = suggest(channel, [each.lower() for each in present])
+            raise InputError(f"{name} has no channel '{channel}' for '{key}' in all of its recordings. {hint}")
+        found.append(matches[0])
+    return tuple(dict.fromkeys(found))
+
+
+def _reference(
+    name: str,
+    recordings: Sequence[Recording],
+    parameters: Preprocessing,
+    recorded: tuple[str, ...],
+    useless: Sequence[str],
+) -> tuple[str, ...]:
+    wanted = parameters.reference
+    if wanted is None or wanted == "none":
+        return ()
+    if wanted == "average":
+        return recorded
+    ears = [ear for ear in recordings[0].ears if all(ear in recording.ears for recording in recordings)]
+    return chosen_channels(
+        name, "reference", [wanted] if isinstance(wanted, str) else wanted, [*recorded, *ears], useless
+    )
+
+
+def _places(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    return [names.index(name) for name in wanted]
+
+
+@cache
+def _interpolation(good: tuple[str, ...], bad: tuple[str, ...]) -> np.ndarray:
+    """Returns the weights of the good channels in each bad one: MNE's spherical splines, or else their mean."""
+    import mne
+
+    builtin = mne.channels.get_builtin_montages()  # MNE has renamed this one
+    montage = mne.channels.make_standard_montage("colin27_1005" if "colin27_1005" in builtin else "standard_1005")
+    known = {name.upper() for name in montage.ch_names}
+    sources, targets = ([name for name in names if name in known] for names in (good, bad))
+    weights = np.full((len(bad), len(good)), 1 / len(good))
+    if targets and len(sources) >= _SPLINE_CHANNELS:
+        # Interpolating an identity matrix leaves the weights in its bad rows.
+        raw = mne.io.RawArray(np.eye(len(sources) + len(targets)), mne.create_info(sources + targets, 100, "eeg"))
+        raw.set_montage(montage, match_case=False).info["bads"] = targets
+        splines = raw.interpolate_bads(origin=(0, 0, 0.04)).get_data(targets)[:, : len(sources)]
+        weights[_places(bad, targets)] = 0
+        weights[np.ix_(_places(bad, targets), _places(good, sources))] = splines
+    return weights

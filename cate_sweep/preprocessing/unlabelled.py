@@ -1,0 +1,132 @@
+"""Reads new data for `predict`, and preprocesses it as a model's training data was."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cate_sweep.data.assemble import join
+from cate_sweep.data.corpus import Corpus, Origin, Signal
+from cate_sweep.data.custom.features import PARQUET_SUFFIXES, read_unlabelled_table
+from cate_sweep.data.dataset import RawDataset
+from cate_sweep.data.disk import reading
+from cate_sweep.data.formats.files import TEXT_SUFFIXES, read_file
+from cate_sweep.data.formats.mne_objects import convert, is_mne
+from cate_sweep.data.formats.options import FileOptions
+from cate_sweep.data.recording import Recording
+from cate_sweep.data.units import MAX_RATIO, MICROVOLTS
+from cate_sweep.errors import InputError
+from cate_sweep.preprocessing.loading import join_features, log_notes
+from cate_sweep.preprocessing.parameters import Preprocessing
+from cate_sweep.preprocessing.pipeline import preprocessed
+from cate_sweep.preprocessing.recipe import recipe_for
+
+
+@dataclass(frozen=True)
+class NewData:
+    """What `predict` was given: a file, a Raw, an Epochs or an array, with what the user says about it."""
+
+    source: Any
+    stated: FileOptions  # by the user
+    as_in_training: FileOptions  # how the model's training files were read
+    events: Sequence[str] | None = None
+    ch_names: Sequence[str] | None = None
+
+    @property
+    def is_feature_table(self) -> bool:
+        """Whether it is a table of features. A text file is a headset's export if its rate is known."""
+        if not isinstance(self.source, str | Path):
+            return False
+        path = Path(self.source)
+        if path.suffix.lower() in TEXT_SUFFIXES:
+            with reading(path), path.open("rb") as file:
+                return not (self._options.sfreq or file.read(8) == b"%OpenBCI")
+        return path.suffix.lower() in (".xlsx", *PARQUET_SUFFIXES)
+
+    def features(self, channels: tuple[str, ...]) -> Corpus:
+        """Reads the feature table for a model of these channels."""
+        return join_features(str(self.source), read_unlabelled_table(Path(self.source), channels))
+
+    def preprocessed(self, origin: Origin) -> Corpus:
+        """Returns rows like those of the corpus that has this origin. Every epoch is a clip, whatever its event."""
+        if self.is_feature_table:
+            raise InputError(
+                f"{self.source}: this model needs raw EEG, not features. If it is a headset's export, add --sfreq."
+            )
+        parameters = Preprocessing.model_validate_json(origin.parameters)
+        recording = self._recording(origin).measured()
+        if not self.stated.units:
+            _check_scale(recording, origin)
+        needed = dict.fromkeys([*(parameters.channels or ()), *(parameters.reference or ())])
+        if lacking := [name for name in needed if name not in (*recording.channels, *recording.ears)]:
+            raise InputError(f"{recording.name} lacks channels that the model needs: {', '.join(lacking)}.")
+        signal: Signal = "features" if parameters.bands else "raw"
+        notes = list(recording.notes)
+        if signal == "raw" and not parameters.resample and origin.sfreq not in (None, recording.sfreq):
+            parameters = parameters.model_copy(update={"resample": origin.sfreq})
+            notes.append(f"{recording.name}: resampled from {recording.sfreq:g} Hz to the model's {origin.sfreq:g} Hz.")
+        events = (
+            self.events or recording.default_events or (() if isinstance(self.source, np.ndarray) else origin.events)
+        )
+        if bool(events) != bool(origin.events):  # the model's times count from something else than the new data's
+            if parameters.baseline:
+                raise InputError("This model subtracts a baseline, so it needs an array of (clips, channels, times).")
+            tmin, tmax = recording.default_clip or ((0, parameters.window) if events else (None, None))
+            parameters = parameters.model_copy(update={"tmin": tmin, "tmax": tmax})
+        keys = RawDataset(events={"": tuple(events)} if events else None)
+        recipe = recipe_for(recording.name, [recording], keys, parameters, signal, training=False)
+        corpus = replace(join(recording.name, list(preprocessed(recipe))), notes=(*recipe.notes, *notes))
+        log_notes(corpus)
+        return corpus
+
+    @property
+    def _options(self) -> FileOptions:
+        return self.as_in_training._replace(**{key: value for key, value in self.stated._asdict().items() if value})
+
+    def _recording(self, origin: Origin) -> Recording:
+        source, options = self.source, self._options
+        if isinstance(source, str | Path):
+            return read_file(Path(source), options)
+        if is_mne(source):
+            if options.stim_channel not in source.ch_names:
+                options = options._replace(stim_channel=None)
+            return convert(source, f"the {type(source).__name__}", options)
+        if isinstance(source, np.ndarray) and source.ndim in (2, 3) and source.dtype.kind in "fiu":
+            return self._of_array(origin)
+        raise InputError(
+            "Give a file, an mne.io.Raw, an mne.Epochs, or an array of microvolts "
+            "as (clips, channels, times) or (channels, times)."
+        )
+
+    def _of_array(self, origin: Origin) -> Recording:
+        x, names = self.source * MICROVOLTS[self.stated.units or "uV"], self.ch_names or origin.channels
+        if x.shape[-2] != len(names):
+            raise InputError(
+                f"The array has {x.shape[-2]} channels, but should have these {len(names)}: {', '.join(names)}. "
+                "Name its own with 'ch_names'."
+            )
+        if not (sfreq := self.stated.sfreq or origin.sfreq):
+            raise InputError("The model was trained on recordings of several rates. Give the array's with 'sfreq'.")
+        # The model's own names are canonical already, so they must not be judged and renamed once more.
+        names = self.ch_names or [str(number) for number in range(len(names))]
+        if x.ndim == 2:
+            recording = Recording.from_array(x, sfreq, names, name="the array")
+        else:
+            recording = Recording.from_clips(
+                x, ["clip"] * len(x), sfreq, names, origin.epoch_start or 0, name="the array"
+            )
+        return recording if self.ch_names else replace(recording, channels=origin.channels)
+
+
+def _check_scale(recording: Recording, origin: Origin) -> None:
+    """Refuses a recording whose amplitude is a hundred times off that of the training data."""
+    if not (recording.amplitude and origin.amplitude):
+        return
+    if not 1 / MAX_RATIO < recording.amplitude / origin.amplitude < MAX_RATIO:
+        raise InputError(
+            f"{recording.name} has an amplitude of {recording.amplitude:.3g} µV, and the model's training data had "
+            f"{origin.amplitude:.3g}, so their units must differ. "
+            f"State its unit ({', '.join(MICROVOLTS)}) with --units."
+        )
