@@ -21,9 +21,9 @@ from itertools import pairwise, product
 import torch
 
 from benchmarks.generalization_rivals import CLASSES, SUBJECTS, TORCHEEG, Case, plain_loop, torcheeg_trainer
+from cate_sweep.engine.layers import has_bfloat16
 from cate_sweep.engine.model import Shape
 from cate_sweep.engine.pack import Data, Member, Options
-from cate_sweep.engine.precision import has_bfloat16
 from cate_sweep.engine.training import Trainer
 from cate_sweep.methods import find_method
 from cate_sweep.methods.method import Context
@@ -81,7 +81,7 @@ def main() -> None:
     on_gpu = torch.cuda.is_available()
     device = "cuda" if on_gpu else "cpu"
     dtype = "bfloat16" if has_bfloat16(device) and not given.float32 else "float32"
-    options = Options(device, dtype, stacked=on_gpu, compiled=not on_gpu)
+    options = Options(device, dtype, stacked=on_gpu, compiled=not on_gpu, recorded=on_gpu)
     timed = partial(epoch_seconds, clock=time.process_time if given.cpu_time else time.perf_counter)
     name = torch.cuda.get_device_name() if on_gpu else f"one core of {torch.cpu.get_capabilities()['cpu_name']}"
     rows = [row for row in product(given.methods, BACKBONES) if given.all or "erm" in row or "mlp2" in row]

@@ -16,9 +16,9 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks.literal_nsdanet import Literal, with_recombined
+from cate_sweep.engine.layers import has_bfloat16
 from cate_sweep.engine.model import Shape
 from cate_sweep.engine.pack import Data, Member, Options
-from cate_sweep.engine.precision import has_bfloat16
 from cate_sweep.engine.training import Trainer
 from cate_sweep.methods.method import Context
 from cate_sweep.methods.nsdanet import Nsdanet
@@ -89,7 +89,7 @@ def main() -> None:
 
     x, test = np.random.default_rng(0).standard_normal((2, CLIPS, *SHAPE.sample), np.float32)
     data = Data(SHAPE, x, np.arange(CLIPS) % SHAPE.n_classes, (CLIPS,), other=test, test=test)
-    eager = Options(given.device, stacked=on_gpu and size > 1)
+    eager = Options(given.device, stacked=on_gpu and size > 1, recorded=on_gpu)
     engines = {"float32": eager}
     if has_bfloat16(given.device):
         engines["bfloat16"] = eager = replace(eager, compute_dtype="bfloat16")

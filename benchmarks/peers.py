@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections import Counter
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +10,6 @@ import torch.nn.functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks import literal_cate as literal
-from cate_sweep.engine.graphs import Graphed
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ class Peer:
             if clip:
                 torch.nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0, foreach=self.careful or None)
             optimiser.step()
-            total.add_(loss.detach())
+            return loss.detach()
 
-        step = Graphed(step) if self.graphed else step
+        step = replayed(step) if self.graphed else step
         for _ in range(epochs):
             if self.careful:
                 order = torch.randperm(len(tensors[0]), device=device).split(batch_size)
@@ -88,8 +88,33 @@ class Peer:
                 batches = DataLoader(TensorDataset(*tensors), batch_size, shuffle=True)
             total.zero_()
             for batch in batches:
-                step(*(tensor.to(device) for tensor in batch))
+                total += step(*(tensor.to(device) for tensor in batch))
             yield total.item()
+
+
+def replayed(step):
+    """Records the step as a CUDA graph for each batch size, after two calls to warm up, as PyTorch's manual does."""
+    stream, calls, graphs = torch.cuda.Stream(), Counter(), {}
+
+    def call(*batch):
+        calls[size := len(batch[0])] += 1
+        if calls[size] <= 2:
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                loss = step(*batch)
+            torch.cuda.current_stream().wait_stream(stream)
+            return loss
+        if size not in graphs:
+            graph, inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in batch]
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                graphs[size] = graph, inputs, step(*inputs)
+        graph, inputs, loss = graphs[size]
+        for recorded, given in zip(inputs, batch, strict=True):
+            recorded.copy_(given)
+        graph.replay()
+        return loss
+
+    return call
 
 
 def tune_over(function, n_jobs, processes, device, **shared):

@@ -25,3 +25,11 @@ def real_eeg():
 def compiler():
     if not shutil.which("g++"):
         pytest.skip("compiling needs g++")
+
+
+@pytest.fixture
+def cuda_graphs(monkeypatch):
+    """Puts stand-ins for CUDA's streams and graphs in place, and gives the list of graphs that get recorded."""
+    from tests.engine.cuda_stand_ins import install
+
+    return install(monkeypatch)

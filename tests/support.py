@@ -8,7 +8,7 @@ import pandas as pd
 import yaml
 
 from cate_sweep.engine.pack import Options
-from cate_sweep.execution.job import Job, result_of
+from cate_sweep.execution.local import train_locally
 from cate_sweep.planning.plan import Plan
 from cate_sweep.space import load_space
 
@@ -54,6 +54,5 @@ def plan_of(path, *overrides, dtype="float32"):
 
 
 def train(stage_run):
-    """A training's result, after its ancestors', without Ray."""
-    inherited = {stage_run.parent.id: train(stage_run.parent).weights} if stage_run.parent else {}
-    return result_of(Job([stage_run], Options(compute_dtype=stage_run.compute_dtype), 1, inherited=inherited))[0]
+    """A stage run's result, after its earlier stages."""
+    return train_locally([stage_run], Options(compute_dtype=stage_run.compute_dtype))[0]

@@ -1,11 +1,12 @@
 """The `cate-sweep` command: parse, call, print."""
 
+import gc
 import logging
 import sys
 
 import typer
 
-from cate_sweep.cli import data, inference, results, sweeps
+from cate_sweep.cli import data, doctor, inference, results, sweeps
 from cate_sweep.errors import Incomplete, InputError
 
 app = typer.Typer(
@@ -22,12 +23,15 @@ for command in (
     inference.predict,
     sweeps.methods,
     sweeps.init,
+    doctor.doctor,
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    """Runs the command, and turns the errors that users can mend into one message and an exit status."""
+    gc.set_threshold(100_000)  # imports make no garbage, yet searching for it often takes a fifth of their time
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("cate_sweep")
     log.setLevel(logging.INFO)
@@ -36,14 +40,18 @@ def main() -> None:
     try:
         app()
     except InputError as error:
-        _leave(2, error)
+        _exit_with(2, error)
     except Incomplete as error:
-        _leave(1, error)
+        _exit_with(1, error)
     except OSError as error:  # a full disk, a folder that may not be written
-        _leave(1, f"{error.filename or 'A file'} failed: {error.strerror or error}. Mend that, and run again to go on.")
+        _exit_with(
+            1, f"{error.filename or 'A file'} failed: {error.strerror or error}. Once that is fixed, run it again."
+        )
+    finally:
+        gc.freeze()  # Python would otherwise search all that was imported several times as it exits
 
 
-def _leave(status: int, message: object) -> None:
+def _exit_with(status: int, message: object) -> None:
     text = "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in str(message))
     print(f"Error: {text}", file=sys.stderr)
     sys.exit(status)

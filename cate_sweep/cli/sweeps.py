@@ -22,17 +22,21 @@ def run(
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change the file: params.lr=1e-3.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and train nothing.")] = False,
+    executor: Annotated[
+        str, typer.Option(metavar="auto|ray|local", help="local trains in this process, for debugging.")
+    ] = "auto",
     address: Annotated[str | None, typer.Option(help="A Ray cluster to join, such as auto.")] = None,
     pack: Annotated[int | None, typer.Option(metavar="N", help="Trials in one Ray Tune trial.")] = None,
 ) -> None:
     """Train the trials of a search space. Running it again trains only what is missing."""
-    options: dict[str, Any] = {"data": data, "out": out, "demo": demo, "overrides": overrides or (), "address": address}
+    options: dict[str, Any] = {"data": data, "out": out, "demo": demo, "overrides": overrides or ()}
+    options |= {"executor": executor, "address": address, "pack": pack}
     if dry_run:
-        print(cate_sweep.dry_run(space, **options, pack=pack))
+        print(cate_sweep.dry_run(space, **options))
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        cate_sweep.run(space, **options, pack=pack)
+        cate_sweep.run(space, **options)
     except KeyboardInterrupt:
         typer.echo("Stopped. Finished trials are kept; the same command goes on from here.", err=True)
         raise typer.Exit(130) from None

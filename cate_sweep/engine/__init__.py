@@ -1,1 +1,1 @@
-"""Trains a pack of models of any method. Knows no EEG and no Ray."""
+"""Trains a pack of models of any method. It knows nothing of EEG or of Ray."""

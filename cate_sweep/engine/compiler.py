@@ -1,115 +1,121 @@
-"""Compiling a step once for all weights, knobs and nearly all batch sizes, and keeping it on disk.
+"""Compiling a function of tensors with Inductor.
 
-`torch.compile` would trace the Python again in each process and guard each call. This hands Inductor the traced graph.
+For a CPU it becomes a shared library in the cache. A worker loads that in milliseconds, whereas `torch.compile` would
+import Inductor and trace the Python again in each process.
 """
 
-import hashlib
-import json
-import logging
 import os
 import shutil
+import tempfile
 import warnings
+import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import torch
 from filelock import FileLock
-from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch import Tensor, nn
 
-from cate_sweep.files import atomic, cache_folder
+from cate_sweep.engine.torch_private import load_library
+from cate_sweep.engine.tracing import OperationTrace
+from cate_sweep.files import atomic, cache_folder, remove
+from cate_sweep.hashing import digest
 
-log = logging.getLogger(__name__)
+TensorFunction = Callable[[list[Tensor]], list[Tensor]]
 
-_CONFIG = {
+_CPU_SETTINGS = {
     "cpp.threads": 1,  # a core is better spent on another pack
+    "realize_opcount_threshold": 8,  # store a GELU, rather than compute it again in each pass of a LayerNorm
+    # These only shorten compiling.
     "compile_threads": 1,
-    "size_asserts": False,
-    "cpp.vec_isa_ok": True,  # or each process spends seconds on trying the compiler
+    "pattern_matcher": False,
+    "cpp.vec_isa_ok": True,
+    "cpp_cache_precompile_headers": False,
+    "aot_inductor.precompile_headers": False,
+    "aot_inductor.compile_wrapper_opt_level": "O0",
 }
 
-
-class Compiled(NamedTuple):
-    call: Callable[..., Sequence[Tensor]]  # takes the leaves of the function's arguments
-    sizes: frozenset[int]  # the smaller batches that it is right for too
+_loaded: dict[str, TensorFunction | str] = {}  # by cache key: the compiled function, or why there is none
 
 
-def compile_step(function: Callable[..., Tensor], arguments: tuple, batch_axis: int | None) -> Compiled | None:
-    """Compiles `function(held, samples, ...)`, and changes the example arguments. None where that cannot be done.
-
-    Without a `batch_axis`, it is only for samples of the example's size.
-    """
-    if not shutil.which(os.environ.get("CXX", "g++")):
-        return None
-    leaves, tree = tree_flatten(arguments)
-
-    def flat(*leaves: Tensor) -> list[Tensor]:
-        return [function(*tree_unflatten(leaves, tree))]
-
-    try:
-        folder = cache_folder("compiled")
-        os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(folder / "inductor"))
-        path = folder / f"{_key(flat, leaves)}-{batch_axis}"
-        with torch._inductor.config.patch(_CONFIG), warnings.catch_warnings(action="ignore"):
-            with FileLock(path.with_suffix(".lock")):
-                if not _is_intact(path):
-                    _compile(flat, leaves, arguments[1], batch_axis, path)
-            artifact = torch._inductor.CompiledArtifact.load(path=str(path), format="binary")
-            return Compiled(artifact, frozenset(json.loads(path.with_suffix(".json").read_text())["sizes"]))
-    except Exception:
-        log.exception("A step could not be compiled, and runs as it is.")
-        return None
+class CompileError(Exception):
+    """A function could not be compiled. The message is one line that says why."""
 
 
-def _key(function: Callable, leaves: list[Tensor]) -> str:
-    """From the traced operations, so that no edit anywhere in a model's code can meet a stale entry."""
-    import torch._inductor.config
+def find_compiler() -> str | None:
+    """Returns the path of the C++ compiler, if there is one."""
+    return shutil.which(os.environ.get("CXX", "g++"))
+
+
+def compile_function(function: TensorFunction, example: list[Tensor]) -> TensorFunction:
+    """Returns the function compiled for inputs with the example's shapes and strides. It may change the example."""
+    if not find_compiler():
+        raise CompileError("no C++ compiler was found. Install g++, or name one in CXX")
+    key = _cache_key(function, example)
+    if key not in _loaded:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                on_cpu = example[0].device.type == "cpu"
+                _loaded[key] = _cached_library(function, example, key) if on_cpu else _just_in_time(function, example)
+        except Exception as error:  # Inductor raises errors of many kinds
+            _loaded[key] = f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0][:300]
+    if isinstance(compiled := _loaded[key], str):
+        raise CompileError(compiled)
+    return compiled
+
+
+def _cache_key(function: TensorFunction, example: list[Tensor]) -> str:
+    """Hashes the operations that the function runs, so that no edit of a model's code can meet a stale entry."""
+    with OperationTrace(example) as trace:
+        outputs = function(example)
+    layouts = [(list(tensor.shape), tensor.stride(), str(tensor.dtype), tensor.device.type) for tensor in example]
+    machine = torch.__version__, dict(torch.cpu.get_capabilities())
+    return digest(trace.operations, trace.describe(outputs), layouts, machine, _CPU_SETTINGS)
+
+
+def _cached_library(function: TensorFunction, example: list[Tensor], key: str) -> TensorFunction:
+    folder = cache_folder("compiled") / key
+    with FileLock(folder.with_suffix(".lock")):
+        if not _is_intact(folder):
+            remove(folder)
+            _build_library(function, example, folder)
+    return load_library(next(folder.glob("*.so")))
+
+
+def _build_library(function: TensorFunction, example: list[Tensor], folder: Path) -> None:
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(folder.with_name("inductor")))
+    from torch._inductor import aoti_compile_and_package
+
+    program = torch.export.export(_traced(function, example), tuple(example))
+    with tempfile.TemporaryDirectory() as scratch, atomic(folder) as draft:
+        package = f"{scratch}/step.pt2"
+        aoti_compile_and_package(program, package_path=package, inductor_configs=dict(_CPU_SETTINGS))
+        draft.mkdir()
+        with zipfile.ZipFile(package) as archive:
+            for name in archive.namelist():
+                if name.endswith((".so", ".json")):
+                    (draft / Path(name).name).write_bytes(archive.read(name))
+        (draft / "checksum").write_text(_checksum(draft))
+
+
+def _just_in_time(function: TensorFunction, example: list[Tensor]) -> TensorFunction:
+    """Compiles for a GPU, where building a library would need the CUDA toolkit."""
+    compiled = torch.compile(_traced(function, example), dynamic=False, fullgraph=True)
+    compiled(*example)  # the first call compiles, and so raises any error here
+    return lambda tensors: compiled(*tensors)
+
+
+def _traced(function: TensorFunction, example: Sequence[Tensor]) -> nn.Module:
+    """Returns the function as a graph of plain operations, with `vmap` and the backward pass written out."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    graph = make_fx(function)(*leaves)
-    constants = [getattr(graph, node.target).tolist() for node in graph.graph.find_nodes(op="get_attr")]
-    layouts = [(leaf.shape, leaf.stride(), leaf.dtype, leaf.device) for leaf in leaves]
-    machine = torch.__version__, sorted(torch.cpu.get_capabilities().items())
-    return hashlib.sha256(repr((graph.code, constants, layouts, machine, _CONFIG)).encode()).hexdigest()[:32]
+    return make_fx(lambda *tensors: function(list(tensors)))(*example)
 
 
-def _is_intact(path: Path) -> bool:
-    try:
-        return json.loads(path.with_suffix(".json").read_text())["sha256"] == _checksum(path)
-    except (OSError, ValueError):
-        return False
+def _is_intact(folder: Path) -> bool:
+    """Returns whether a library is whole. Loading a damaged one would crash the process."""
+    return (folder / "checksum").exists() and (folder / "checksum").read_bytes() == _checksum(folder).encode()
 
 
-def _checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
-
-
-def _compile(function: Callable, leaves: list[Tensor], samples: Sequence[Tensor], axis: int | None, path: Path) -> None:
-    from torch._dynamo.source import ConstantSource
-    from torch._subclasses.fake_tensor import FakeTensorMode
-    from torch.fx.experimental.proxy_tensor import make_fx
-    from torch.fx.experimental.symbolic_shapes import ShapeEnv
-
-    shapes = ShapeEnv(duck_shape=False)
-    mode = FakeTensorMode(shape_env=shapes, allow_non_fake_inputs=True)
-    largest = 2 if axis is None else samples[0].shape[axis]
-    symbol = shapes.create_symbol(largest, ConstantSource("n"))
-    size: Any = shapes.create_symintnode(symbol, hint=largest)
-
-    def fake(leaf: Tensor) -> Tensor:
-        if axis is not None and any(leaf is sample for sample in samples):
-            return torch.empty(*leaf.shape[:axis], size, *leaf.shape[axis + 1 :], dtype=leaf.dtype, device=leaf.device)
-        return torch.empty_strided(leaf.shape, leaf.stride(), dtype=leaf.dtype, device=leaf.device)
-
-    with mode:
-        fakes: list = [fake(leaf) for leaf in leaves]
-        graph = make_fx(function)(*fakes)
-    with torch._guards.tracing(torch._guards.TracingContext(mode)):
-        artifact = torch._inductor.standalone_compile(graph, fakes, dynamic_shapes="from_tracing_context")
-    # Tracing and compiling each assume things of the size, and record them as guards.
-    conditions = {guard.expr for guard in shapes.guards}
-    sizes = [n for n in range(2, largest) if all(condition.xreplace({symbol: n}) for condition in conditions)]
-    artifact.save(path=str(path), format="binary")
-    with atomic(path.with_suffix(".json")) as draft:
-        draft.write_text(json.dumps({"sizes": sizes, "sha256": _checksum(path)}))
+def _checksum(folder: Path) -> str:
+    return digest({path.name: path.read_bytes() for path in folder.glob("*.*")})

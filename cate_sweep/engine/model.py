@@ -1,4 +1,4 @@
-"""What the engine trains: ordinary PyTorch for one model, and the stage that says how."""
+"""What a method gives the engine: a model in ordinary PyTorch, and a stage that says how to train it."""
 
 import json
 from collections.abc import Mapping
@@ -15,17 +15,41 @@ Metrics = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Shape:
-    sample: tuple[int, ...]  # of one input, without the batch
-    n_classes: int = 0  # 0 in a stage without labels
-    n_domains: int = 1  # more only where batches are drawn by domain
+    """The sizes that a model is built for. It is the first argument of a `Model`'s constructor.
+
+    Attributes:
+        sample: The shape of one input, such as (channels, bands) or (channels, times).
+        n_classes: The number of classes, or 0 in a stage without labels.
+        n_domains: The number of training subjects if batches are drawn by domain, or else 1.
+
+    Example:
+        self.head = nn.Linear(math.prod(shape.sample), shape.n_classes)
+    """
+
+    sample: tuple[int, ...]
+    n_classes: int = 0
+    n_domains: int = 1
 
 
 class Batch(NamedTuple):
+    """What `Model.loss` is given at each step.
+
+    Attributes:
+        x: The samples, as (batch, *shape.sample).
+        y: Their class indices, or zeros in a stage without labels.
+        other: As many unlabelled samples of the stage's companion, or `x` if it has none.
+        step: The number of steps before this one, as a float.
+        progress: The share of the stage's steps that are done, from 0 to 1.
+
+    Example:
+        F.cross_entropy(self(batch.x), batch.y)
+    """
+
     x: Tensor
-    y: Tensor  # class indices; zeros in a stage without labels
-    other: Tensor  # as many unlabelled samples of the stage's companion; `x` where it has none
-    step: Tensor  # steps taken before this one, as a float
-    progress: Tensor  # the same as a share of the stage, from 0 to 1
+    y: Tensor
+    other: Tensor
+    step: Tensor
+    progress: Tensor
 
 
 class Model(nn.Module):
@@ -33,32 +57,48 @@ class Model(nn.Module):
 
     Draw random numbers with `torch.rand`, `torch.randn`, their `_like` forms and dropout. Keep state in buffers,
     changed in place. Linear layers and convolutions run in the sweep's compute dtype; all else is float32.
+
+    Example:
+        class Mlp(Model):
+            def __init__(self, shape, width):
+                super().__init__()
+                self.body = nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape.sample), width), nn.GELU())
+                self.head = nn.Linear(width, shape.n_classes)
+
+            def features(self, x):
+                return self.body(x)
     """
 
     head: nn.Module
-    cuda_graphs = True  # False where a step waits for the host, as `svdvals` does
+    cuda_graphs = True  # set it to False to keep a GPU from trying to record this model's steps
 
     def features(self, x: Tensor) -> Tensor:
+        """Returns what `head` turns into class scores, for a batch of samples."""
         raise NotImplementedError(f"{type(self).__name__} must define features(x) and head")
 
     def forward(self, x: Tensor) -> Tensor:
+        """Returns the class scores (logits) of a batch of samples."""
         return self.head(self.features(x))
 
     def loss(self, batch: Batch) -> Tensor | Metrics:
-        """The loss, alone or under "loss" beside other scalars, which are averaged and stored for each epoch."""
+        """Returns the loss, or a dict of scalars with the loss under "loss". Each one's mean is stored every epoch."""
         return classification(self(batch.x), batch.y)
 
     def inherit(self, weights: Mapping[str, Tensor]) -> None:
-        """Starts from the previous stage's weights: by default, from those with the same names."""
+        """Loads the previous stage's weights before training. By default it takes those whose names it shares."""
         self.load_state_dict(weights, strict=False)
 
     def knob(self, name: str) -> Tensor:
-        """This model's value of one of the stage's knobs."""
+        """Returns this model's value of one of the stage's knobs, as a scalar tensor."""
         return self.get_buffer(f"knob_{name}")
 
 
 class Dropout(nn.Module):
-    """Dropout at the rate of the knob "dropout". Unlike `nn.Dropout`'s, it may differ within a pack."""
+    """Dropout at the rate of the knob "dropout". Unlike the rate of `nn.Dropout`, that may differ within a pack.
+
+    Example:
+        nn.Sequential(nn.Linear(64, 64), Dropout())  # with Stage(..., knobs={"dropout": 0.1})
+    """
 
     rate: Tensor
 
@@ -69,28 +109,50 @@ class Dropout(nn.Module):
 
 
 def classification(logits: Tensor, y: Tensor) -> Metrics:
+    """Returns the cross-entropy loss and the accuracy of a batch."""
     return {"loss": F.cross_entropy(logits, y), "train_accuracy": (logits.argmax(-1) == y).to(logits.dtype).mean()}
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One spell of training. A model sees nothing else, so equal stages on equal data are trained once."""
+    """One phase of a method's training, such as pre-training or fine-tuning.
+
+    A model sees nothing but its stage, so equal stages on equal data are trained only once.
+
+    Args:
+        name: What the stage is called in the results.
+        model: The class of the network.
+        epochs: The number of passes over the data.
+        batch_size: The number of samples in a step, or of each domain's samples if `by_domain`.
+        settings: The model's keyword arguments, as plain values. Models with other settings train in other packs.
+        data: "train" for the training samples, or "source" for the task's source corpus.
+        labelled: False hides the labels. A source never shows them.
+        companion: Where the unlabelled samples of `Batch.other` come from.
+        by_domain: Whether a batch holds `batch_size` samples of each training subject, one subject after another.
+        lr: Adam's learning rate. This and the arguments after it may differ between the models of a pack.
+        weight_decay: Adam's L2 penalty.
+        clip_norm: The norm to which a larger gradient is scaled down.
+        plateau_patience: The number of epochs without a lower training loss after which `lr` is lowered.
+        plateau_factor: What `lr` is then multiplied by.
+        knobs: Numbers that the model reads with `self.knob(name)`.
+
+    Example:
+        Stage("train", Mlp, epochs=20, batch_size=64, settings={"width": 32}, lr=1e-3)
+    """
 
     name: str
     model: type[Model]
     epochs: int
     batch_size: int
-    settings: Mapping[str, Any] = field(default_factory=dict)  # the model's keyword arguments, as plain values
+    settings: Mapping[str, Any] = field(default_factory=dict)
     data: Literal["train", "source"] = "train"
-    labelled: bool = True  # False hides the labels; a source never shows them
-    companion: Literal["source", "test"] | None = None  # fills `Batch.other`
-    by_domain: bool = False  # a batch holds `batch_size` samples of each domain, one domain after another
-
-    # The rest may differ between the models of a pack.
+    labelled: bool = True
+    companion: Literal["source", "test"] | None = None
+    by_domain: bool = False
     lr: float = 1e-3
     weight_decay: float = 0.0
     clip_norm: float | None = None
-    plateau_patience: int | None = None  # epochs without a lower training loss before `lr` shrinks
+    plateau_patience: int | None = None
     plateau_factor: float = 0.5
     knobs: Mapping[str, float] = field(default_factory=dict)
 
@@ -103,12 +165,13 @@ class Stage:
             raise ValueError("a stage needs at least 1 epoch, and batches of at least 2")
 
     def build(self, shape: Shape, seed: int) -> Model:
+        """Returns a new model whose first weights follow from the seed."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            return self.tune(self.model(shape, **self.settings))
+            return self.set_knobs(self.model(shape, **self.settings))
 
-    def tune(self, model: Model) -> Model:
-        """Sets the model's knobs to this stage's."""
+    def set_knobs(self, model: Model) -> Model:
+        """Gives the model this stage's knobs as buffers, and returns it."""
         places: list[tuple[nn.Module, str, str]] = [(model, f"knob_{knob}", knob) for knob in self.knobs]
         places += [(module, "rate", "dropout") for module in model.modules() if isinstance(module, Dropout)]
         for module, name, knob in places:
@@ -117,10 +180,11 @@ class Stage:
 
     @cached_property
     def network(self) -> tuple:
-        """What a step computes, whatever the values of its rates and knobs."""
+        """A key that is equal for stages whose steps compute the same, whatever their rates and knobs are."""
         settings = json.dumps(self.settings, sort_keys=True)
         clips = self.clip_norm is not None
         return self.model, settings, tuple(self.knobs), self.batch_size, self.by_domain, self.companion, clips
 
     def batch_rows(self, shape: Shape) -> int:
+        """Returns the number of samples in a full batch."""
         return self.batch_size * (shape.n_domains if self.by_domain else 1)

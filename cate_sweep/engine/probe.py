@@ -1,23 +1,21 @@
-"""A dry run of a stage on a few made-up samples: can it be packed, and what will it cost?"""
+"""Running a stage on a few made-up samples before training, to see whether the engine can train it."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
-from cate_sweep.engine.model import Batch, Metrics, Model, Shape, Stage
-from cate_sweep.engine.precision import LAYERS
+from cate_sweep.engine.cost import Cost, measure
+from cate_sweep.engine.functional import FunctionalModel, tensors_of
+from cate_sweep.engine.model import Batch, Model, Shape, Stage
 from cate_sweep.engine.rng import CountingRng
-from cate_sweep.engine.step import Steps, tensors_of
+from cate_sweep.engine.steps import evaluation_rows
+from cate_sweep.engine.tracing import muted
 
-_ROWS = 4  # of each domain
-_MARK = 2**-6  # the value of every inherited weight
+_MARK = 2**-6  # the value of every inherited weight, by which it is recognised
 
-# Words in PyTorch's error -> what to change.
+# For words in an error of PyTorch, what the user should change.
 _ADVICE = {
     "random": "Draw only while self.training, with torch.rand, torch.randn, their _like forms or nn.Dropout: "
     "for a permutation use torch.rand(n).argsort(), for a mask torch.rand_like(x) < p. "
@@ -40,85 +38,77 @@ class UnsupportedModelError(Exception):
     """A model that the engine cannot train. The message says what to change."""
 
 
-@dataclass(frozen=True)
-class Cost:
-    """Of one model's step."""
-
-    weights: int
-    calls: int  # of PyTorch, going forward
-    products: float  # multiplications in matrix products and convolutions, going forward
-    activations: float  # numbers that those calls return
-    figures: tuple[str, ...]
-
-    @property
-    def seconds(self) -> float:
-        """Roughly, uncompiled on one core. Only the sizes of packs and the choice to compile depend on it."""
-        return 3e-5 * self.calls + 2e-11 * self.products + 7e-10 * self.activations + 3e-9 * self.weights
-
-
-class _Meter(CountingRng):
-    def __init__(self) -> None:
-        super().__init__((torch.empty(0), torch.empty(0)))
-        self.calls = self.products = self.activations = 0
-
-    def __torch_function__(self, func: Callable, types: Any, args: Sequence = (), kwargs: dict | None = None) -> Any:
-        result = super().__torch_function__(func, types, args, kwargs)
-        if isinstance(result, Tensor):
-            self.calls += 1
-            self.activations += result.numel() * result.is_contiguous()  # or else it is most likely a view
-            if func in LAYERS and len(args) > 1:
-                self.products += result.numel() * math.prod(args[1].shape[1:])
-            elif func.__name__ in ("matmul", "bmm") and args:
-                self.products += result.numel() * args[0].shape[-1]
-        return result
-
-
 def probe(stage: Stage, shape: Shape, predicts: bool, parent: Model | None = None) -> Cost:
-    model = stage.build(shape, seed=0).float()
-    if parent is not None:
-        model.inherit({name: torch.full_like(weight, _MARK) for name, weight in parent.state_dict().items()})
-        if not any((weight == _MARK).all() for weight in model.state_dict().values()):
-            raise UnsupportedModelError(
-                f"{stage.model.__name__} takes no weight from the stage before it. "
-                "Give the layers that they share the same names, or define inherit(weights)."
-            )
-    weights, buffers = tensors_of(model)
-    if not weights:
-        raise UnsupportedModelError(f"{stage.model.__name__} has no weights to train.")
-    steps = Steps(model, stacked=True, mixed=False)
-    rows = _ROWS * (shape.n_domains if stage.by_domain else 1)
+    """Checks that a stage's model can be trained, and returns what its step costs.
+
+    `predicts` says whether the model will be tested, and `parent` is the model of the stage before.
+    """
+    with muted():
+        model = stage.build(shape, seed=0).float()
+        if parent is not None:
+            _check_inherits(model, parent)
+        if not tensors_of(model)[0]:
+            raise UnsupportedModelError(f"{stage.model.__name__} has no weights to train.")
+        few, twice_as_many = (_made_up_batch(stage, shape, rows) for rows in (2, 4))
+        with _with_advice(model):
+            _check_loss(model, twice_as_many)
+            if predicts:
+                _check_predictions(model, few.x, shape.n_classes)
+            return measure(model, few, twice_as_many, stage.batch_rows(shape), evaluation_rows(stage, shape, "cuda"))
+
+
+def _made_up_batch(stage: Stage, shape: Shape, rows_per_domain: int) -> Batch:
+    """Returns a batch of noise for a stack of one."""
+    rows = rows_per_domain * (shape.n_domains if stage.by_domain else 1)
     x = torch.randn(1, rows, *shape.sample, generator=torch.Generator().manual_seed(0))
-    batch = Batch(x, torch.arange(rows)[None] % max(shape.n_classes, 1), x.flip(1), torch.zeros(1), torch.zeros(1))
+    y = torch.arange(rows)[None] % max(shape.n_classes, 1)
+    return Batch(x, y, x.flip(1), torch.zeros(1), torch.zeros(1))
 
-    def stacked() -> dict[str, Tensor]:
-        return tree_map(lambda tensor: tensor[None], weights | tree_map(torch.clone, buffers))
 
-    def loss(meter: _Meter) -> Metrics:
-        with torch.no_grad():
-            return steps.loss(stacked(), batch, meter)
+def _stack_of_one(model: Model) -> dict[str, Tensor]:
+    weights, others = tensors_of(model)
+    return {name: tensor[None] for name, tensor in weights.items()} | {
+        name: tensor.detach().clone()[None] for name, tensor in others.items()
+    }
 
-    try:
-        figures, again = loss(meter := _Meter()), loss(_Meter())
-        scores = steps.logits(stacked(), x)[0] if predicts else None
-        if predicts:
-            steps.features(stacked(), x)
-    except RuntimeError as error:
-        if advice := next((advice for words, advice in _ADVICE.items() if words in str(error)), None):
-            raise UnsupportedModelError(f"{stage.model.__name__} cannot be trained in a pack. {advice}") from error
-        raise
-    if "loss" not in figures or any(figure.shape != (1,) for figure in figures.values()):
+
+def _check_inherits(model: Model, parent: Model) -> None:
+    model.inherit({name: torch.full_like(weight, _MARK) for name, weight in parent.state_dict().items()})
+    if not any((weight == _MARK).all() for weight in model.state_dict().values()):
         raise UnsupportedModelError(
-            f"{stage.model.__name__}.loss must return one number, or a dict of them that holds 'loss'."
+            f"{type(model).__name__} takes no weight from the stage before it. "
+            "Give the layers that they share the same names, or define inherit(weights)."
         )
-    if not torch.allclose(figures["loss"], again["loss"], equal_nan=True):
+
+
+def _check_loss(model: Model, batch: Batch) -> None:
+    name, stacked = type(model).__name__, FunctionalModel(model, stacked=True, mixed=False)
+    with torch.no_grad():
+        first, second = (stacked.loss(_stack_of_one(model), batch, CountingRng(batch.x)) for _ in range(2))
+    if "loss" not in first or any(metric.shape != (1,) for metric in first.values()):
+        raise UnsupportedModelError(f"{name}.loss must return one number, or a dict of them that holds 'loss'.")
+    if not torch.allclose(first["loss"], second["loss"], equal_nan=True):
         raise UnsupportedModelError(
-            f"{stage.model.__name__} gave two losses for one batch. Draw with torch.rand, not NumPy or 'random', "
+            f"{name} gave two losses for one batch. Draw with torch.rand, not NumPy or 'random', "
             "and keep state in buffers, not in Python attributes."
         )
-    if scores is not None and scores.shape != (rows, shape.n_classes):
-        raise UnsupportedModelError(
-            f"{stage.model.__name__}.head must give {shape.n_classes} scores a sample: use shape.n_classes."
-        )
-    scale = stage.batch_rows(shape) / rows
-    n_weights = sum(weight.numel() for weight in weights.values())
-    return Cost(n_weights, meter.calls, scale * meter.products, scale * meter.activations, tuple(figures))
+
+
+def _check_predictions(model: Model, x: Tensor, n_classes: int) -> None:
+    stacked, tensors = FunctionalModel(model, stacked=True, mixed=False), _stack_of_one(model)
+    stacked.features(tensors, x)
+    if stacked.logits(tensors, x).shape != (*x.shape[:2], n_classes):
+        name = type(model).__name__
+        raise UnsupportedModelError(f"{name}.head must give {n_classes} scores a sample: use shape.n_classes.")
+
+
+@contextmanager
+def _with_advice(model: Model) -> Iterator[None]:
+    """Turns the errors that `vmap` raises into advice."""
+    try:
+        yield
+    except RuntimeError as error:
+        for words, advice in _ADVICE.items():
+            if words in str(error):
+                raise UnsupportedModelError(f"{type(model).__name__} cannot be trained in a pack. {advice}") from error
+        raise

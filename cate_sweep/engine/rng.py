@@ -1,6 +1,7 @@
 """Random numbers, drawn before a step and handed to the model as it asks for them.
 
-Eager, stacked and compiled code would each draw other numbers. This way all get the same, and a pack draws once.
+Left to themselves, eager, stacked and compiled code would each draw different numbers. With numbers drawn beforehand,
+all get the same, and the members of a pack share the work of drawing.
 """
 
 import math
@@ -20,6 +21,7 @@ RandomPools = tuple[Tensor, Tensor]
 
 
 def draw(counts: Sequence[int], generator: torch.Generator, dtype: torch.dtype) -> RandomPools:
+    """Draws the uniform and the normal numbers of one step."""
     return (
         torch.rand(counts[UNIFORM], generator=generator, device=generator.device, dtype=dtype),
         torch.randn(counts[NORMAL], generator=generator, device=generator.device, dtype=dtype),
@@ -46,9 +48,10 @@ class PresampledRng(TorchFunctionMode):
         return func(*args, **kwargs)
 
     def take(self, kind: int, size: Sequence[int]) -> Tensor:
+        """Returns the next numbers of a pool, as a copy, since the pack shares the pools."""
         start, count = self.counts[kind], math.prod(size)
         self.counts[kind] = start + count
-        return self.pools[kind].narrow(0, start, count).view(tuple(size)).clone()  # the pack shares the pools
+        return self.pools[kind].narrow(0, start, count).view(tuple(size)).clone()
 
     def _dropout(self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
         if not training or p == 0:
@@ -57,7 +60,10 @@ class PresampledRng(TorchFunctionMode):
 
 
 class CountingRng(PresampledRng):
-    """Finds out how large the pools must be."""
+    """Counts how many numbers a model draws, and answers each call with 0.5 in the dtype and device of `like`."""
+
+    def __init__(self, like: Tensor) -> None:
+        super().__init__((like, like))
 
     def take(self, kind: int, size: Sequence[int]) -> Tensor:
         self.counts[kind] += math.prod(size)

@@ -1,197 +1,167 @@
-"""The models that one step trains: many along a first axis, or a single one without it."""
+"""A stack: the members of a pack that one step trains together. Without stacking, each member is a stack of one."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map
 
-from cate_sweep.engine.graphs import Graphed
-from cate_sweep.engine.model import Model
-from cate_sweep.engine.pack import Arrays, Data, Member, Options, Outcome, embedded_rows
-from cate_sweep.engine.program import Program
-from cate_sweep.engine.sampling import Rows, steps_per_epoch
-from cate_sweep.engine.step import State, Tensors, tensors_of
-
-_PLATEAU_THRESHOLD, _SMALLEST_LR_CHANGE = 1e-4, 1e-8  # ReduceLROnPlateau's
-
-
-def first_state(pristine: Model, members: Sequence[Member], options: Options) -> State:
-    states = [_first_state(pristine, member) for member in members]
-    return tree_map(lambda *each: (torch.stack(each) if options.stacked else each[0]).to(options.device), *states)
-
-
-def _first_state(pristine: Model, member: Member) -> State:
-    stage, dtype = member.stage, next(pristine.parameters()).dtype
-    model = stage.tune(deepcopy(pristine)).to(dtype)
-    if member.inherited is not None:
-        model.inherit({name: torch.tensor(weight) for name, weight in member.inherited.items()})
-    weights, buffers = tensors_of(model)
-    number = partial(torch.tensor, dtype=dtype)
-    rates = {"lr": stage.lr, "weight_decay": stage.weight_decay, "clip_norm": stage.clip_norm}
-    return State(
-        weights,
-        buffers,
-        mean={name: torch.zeros_like(weight) for name, weight in weights.items()},
-        variance={name: torch.zeros_like(weight) for name, weight in weights.items()},
-        rates={name: number(rate) for name, rate in rates.items() if rate is not None},
-        step=number(0),
-        n_steps=number(stage.epochs * steps_per_epoch(stage, member.data.domains)),
-    )
-
-
-class Stack:
-    def __init__(self, members: Sequence[Member], state: State, program: Program, options: Options) -> None:
-        self._members, self._state, self._program, self._options = members, state, program, options
-        stage, data, like = members[0].stage, members[0].data, state.step
-
-        self._x, self._y = self._rows(lambda data: data.x), self._rows(lambda data: data.y, torch.long)
-        self._other = self._rows(lambda data: data.other) if stage.companion else None
-        self._test = self._rows(lambda data: data.test) if data.test is not None else None
-        self._validation = None
-        if data.validation:
-            labels = self._rows(lambda data: data.validation and data.validation[1], torch.long)
-            self._validation = self._rows(lambda data: data.validation and data.validation[0]), labels
-
-        self._totals = like.new_zeros(*like.shape, len(program.figures))
-        self._seen = 0
-        self._patience = self._each([_or_never(member.stage.plateau_patience) for member in members])
-        self._factor = self._each([member.stage.plateau_factor for member in members])
-        self._live = state.weights | state.buffers
-        self._best = tree_map(torch.clone, self._live) if data.keep_best else self._live
-        self._marks = {name: torch.zeros_like(like) for name in ("epochs", "stale_epochs", "best_epoch")}
-        self._marks |= {"lowest_loss": torch.full_like(like, math.inf), "best_score": torch.full_like(like, -1)}
-        figures = [*program.figures, "lr", *(["validation_accuracy"] if data.validation else [])]
-        self._history = {name: like.new_full((*like.shape, stage.epochs), math.nan) for name in figures}
-        n_test = 0 if data.test is None else len(data.test)
-        self._predictions = like.new_zeros((*like.shape, stage.epochs, n_test), dtype=torch.int16)
-
-        self._train = program.trainer(state)
-        self._classify = program.classifier(state) if self._test or self._validation else None
-        self._graphed = Graphed(self._step) if program.graphed else None
-        self.epochs = self._restore()  # how many are done
-        self.alive = True
-
-    def step(self, rows: Tensor, other_rows: Tensor, uniform: Tensor, normal: Tensor) -> None:
-        (self._graphed or self._step)(rows, other_rows, uniform, normal)
-        self._seen += len(rows)
-
-    def _step(self, rows: Tensor, other_rows: Tensor, uniform: Tensor, normal: Tensor) -> None:
-        samples = [self._x[rows], self._y[rows], *([self._other[other_rows]] if self._other else [])]
-        self._totals.add_(self._train(samples, (uniform, normal)), alpha=len(rows))
-
-    def end_epoch(self) -> None:
-        figures = dict(zip(self._program.figures, (self._totals / self._seen).unbind(-1), strict=True))
-        figures["lr"] = self._state.rates["lr"]
-        if self._validation:
-            x, y = self._validation
-            right = self._classes(x) == y[torch.cat(y.chunks(self._program.chunk))]
-            figures["validation_accuracy"] = right.to(self._totals.dtype).mean(-1)
-        if self._test:
-            self._predictions[..., self.epochs, :] = self._classes(self._test)
-        for name, figure in figures.items():
-            self._history[name][..., self.epochs] = figure
-        self.epochs += 1
-        self._marks["epochs"].add_(1)
-        self._keep_best(figures)
-        self._shrink_lr_on_plateau(figures["loss"])
-        self._totals.zero_()
-        self._seen = 0
-        self.alive = bool(figures["loss"].isfinite().any())
-
-    def checkpoints(self) -> Iterator[Arrays]:
-        """Each member's, between two epochs."""
-        for place in range(len(self._members)):
-            yield {name: array.copy() for name, array in self._arrays(self._everything(), place).items()}
-
-    def outcomes(self, names: Sequence[str]) -> Iterator[Outcome]:
-        """Each member's, with the named weights."""
-        tested = self._tested(self._test, any(member.embed for member in self._members)) if self._test else {}
-        weights = {name: self._best[name] for name in names if name in self._best}
-        for place in range(len(self._members)):
-            history = self._arrays(self._history, place)
-            length = 1 + int(np.isfinite(history["loss"][:-1]).cumprod().sum())
-            yield Outcome(
-                self._arrays(weights, place),
-                {name: values[:length] for name, values in history.items()},
-                int(self._arrays(self._marks, place)["best_epoch"]),
-                self._program.compiled,
-                **self._arrays(tested, place),
-            )
-
-    def _classes(self, x: Rows) -> Tensor:
-        assert self._classify
-        return torch.cat([self._classify([x[rows]]) for rows in x.chunks(self._program.chunk)], -1)
-
-    def _tested(self, x: Rows, embed: bool) -> Tensors:
-        steps, size = self._program.steps, self._program.chunk
-        logits = torch.cat([steps.logits(self._best, x[rows]) for rows in x.chunks(size)], -2)
-        tested = {"probabilities": logits.softmax(-1), "predictions": self._predictions}
-        if embed:
-            chunks = torch.as_tensor(embedded_rows(logits.shape[-2]), device=logits.device).split(size)
-            tested["embeddings"] = torch.cat([steps.features(self._best, x[rows]) for rows in chunks], -2)
-        return tested
-
-    def _keep_best(self, figures: Tensors) -> None:
-        if self._best is self._live:
-            self._marks["best_epoch"].fill_(self.epochs)
-            return
-        better = figures["validation_accuracy"] > self._marks["best_score"]  # the first best wins
-        self._marks["best_score"].clamp_(min=figures["validation_accuracy"])
-        self._marks["best_epoch"].masked_fill_(better, self.epochs)
-        if better.any():
-            for name, best in self._best.items():
-                torch.where(
-                    better.view(better.shape + (1,) * (best.ndim - better.ndim)), self._live[name], best, out=best
-                )
-
-    def _shrink_lr_on_plateau(self, loss: Tensor) -> None:
-        lowest, stale, lr = self._marks["lowest_loss"], self._marks["stale_epochs"], self._state.rates["lr"]
-        better = loss < lowest * (1 - _PLATEAU_THRESHOLD)
-        lowest.copy_(torch.where(better, loss, lowest))
-        due = stale.add_(1).masked_fill_(better, 0) > self._patience
-        stale.masked_fill_(due, 0)
-        lr.copy_(torch.where(due & (lr - lr * self._factor > _SMALLEST_LR_CHANGE), lr * self._factor, lr))
-
-    def _everything(self) -> Tensors:
-        state = self._state
-        groups = {"live": self._live, "mean": state.mean, "variance": state.variance, "rates": state.rates}
-        groups |= {
-            "marks": self._marks,
-            "history": self._history,
-            "best": {} if self._best is self._live else self._best,
-        }
-        named = {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
-        return named | {"step": state.step, "predictions": self._predictions}
-
-    def _restore(self) -> int:
-        for place, member in enumerate(self._members):
-            if member.checkpoint:
-                for name, tensor in self._everything().items():
-                    self._of(tensor, place).copy_(torch.tensor(member.checkpoint[name]))
-        return epochs_done(self._members[0])
-
-    def _of(self, tensor: Tensor, place: int) -> Tensor:
-        return tensor[place] if self._options.stacked else tensor
-
-    def _arrays(self, tensors: Tensors, place: int) -> Arrays:
-        return {name: self._of(tensor, place).numpy(force=True) for name, tensor in tensors.items()}
-
-    def _each(self, values: Sequence[float]) -> Tensor:
-        return self._state.step.new_tensor(values).view_as(self._state.step)
-
-    def _rows(self, pick: Callable[[Data], np.ndarray | None], dtype: torch.dtype | None = None) -> Rows:
-        arrays = [array for member in self._members if (array := pick(member.data)) is not None]
-        return Rows(arrays, self._options.stacked, self._options.device, dtype or self._state.step.dtype)
+from cate_sweep.engine.functional import Tensors
+from cate_sweep.engine.history import History
+from cate_sweep.engine.learner import Learner
+from cate_sweep.engine.pack import Arrays, Member, Outcome, Samples, embedded_rows
+from cate_sweep.engine.sampling import DeviceSamples, steps_per_epoch
+from cate_sweep.engine.steps import Steps
+from cate_sweep.engine.weights import Weights
 
 
 def epochs_done(member: Member) -> int:
-    return int(member.checkpoint["marks/epochs"]) if member.checkpoint else 0
+    """Returns the number of epochs that a member's checkpoint has behind it."""
+    return int(member.checkpoint["history/epochs"]) if member.checkpoint else 0
 
 
-def _or_never(patience: int | None) -> float:
-    return math.inf if patience is None else patience
+class Stack:
+    """Feeds its members their batches, evaluates them after each epoch, and keeps their best weights."""
+
+    def __init__(self, members: Sequence[Member], weights: Weights, steps: Steps) -> None:
+        self._members, self._steps = members, steps
+        stages, data = [member.stage for member in members], [member.data for member in members]
+        like = weights.trained
+        self._steps_per_epoch = steps_per_epoch(stages[0], data[0].domains)
+        self._learner = Learner(weights, stages, steps, stages[0].epochs * self._steps_per_epoch)
+        self._best = weights.snapshot() if data[0].keep_best else None
+
+        def on_device(arrays: Sequence[Samples | None], dtype: torch.dtype = like.dtype) -> DeviceSamples:
+            return DeviceSamples([array for array in arrays if array is not None], like.device, dtype)
+
+        self._x, self._y = on_device([each.x for each in data]), on_device([each.y for each in data], torch.long)
+        self._other = on_device([each.other for each in data]) if stages[0].companion else None
+        self._test = on_device([each.test for each in data]) if data[0].test is not None else None
+        validation = [each.validation for each in data if each.validation]
+        self._validation = on_device([x for x, _ in validation]) if validation else None
+        self._validation_labels = np.array([y for _, y in validation])
+
+        validation_metrics = ["validation_accuracy", "validation_score"] if validation else []
+        self._history = History(stages, [*steps.metrics, *validation_metrics])
+        self._totals = like.new_zeros(len(members), len(steps.metrics))
+        self._rows_seen = 0
+        self._predictions = like.new_zeros(len(members), stages[0].epochs, len(self._test or ()), dtype=torch.int16)
+        self._validation_probabilities = np.zeros((len(members), len(self._validation or ()), data[0].shape.n_classes))
+        self.alive = True  # some member has not diverged
+        self._restore()
+        self._start_epoch()
+
+    @property
+    def epochs(self) -> int:
+        """The number of epochs that are done."""
+        return self._history.epochs
+
+    def step(self, rows: Tensor, other_rows: Tensor, uniform: Tensor, normal: Tensor) -> None:
+        """Trains on these rows of each member's data, with these random numbers."""
+        samples = [self._x[rows], self._y[rows]]
+        if self._other:
+            samples.append(self._other[other_rows])
+        self._totals.add_(self._learner.step(samples, (uniform, normal)), alpha=len(rows))
+        self._rows_seen += len(rows)
+
+    def end_epoch(self) -> None:
+        """Evaluates the members, records their metrics, and prepares the next epoch."""
+        if self._test:
+            self._predictions[:, self.epochs] = self._in_chunks(self._learner.logits, self._test).argmax(-1)
+        means = (self._totals / self._rows_seen).numpy(force=True)
+        metrics = dict(zip(self._steps.metrics, means.T, strict=True))
+        if self._validation:
+            probabilities = self._in_chunks(self._learner.logits, self._validation).softmax(-1).numpy(force=True)
+            metrics |= self._validation_metrics(probabilities)
+        self._history.add_epoch(metrics)
+        kept = self._keep_best(metrics)
+        if self._validation:
+            self._validation_probabilities[kept] = probabilities[kept]
+        self.alive = bool(np.isfinite(metrics["loss"]).any())
+        self._start_epoch()
+
+    def checkpoints(self) -> Iterator[Arrays]:
+        """Yields each member's state, from which it can resume. Call it only between two epochs."""
+        state = self._state()
+        for place in range(len(self._members)):
+            yield {name: tensor[place].numpy(force=True).copy() for name, tensor in state.items()}
+
+    def outcomes(self, weight_names: Sequence[str]) -> Iterator[Outcome]:
+        """Yields each member's outcome, with the named weights if the member keeps them."""
+        weights = self._best or self._learner.weights
+        tensors, evaluated = weights.by_name(), self._evaluate(weights)
+        names = [name for name in weight_names if name in tensors]  # of two tied weights, only one is there
+        for place, member in enumerate(self._members):
+            yield Outcome(
+                {name: tensors[name][place].numpy(force=True) for name in names} if member.keep_weights else None,
+                self._history.of_member(place),
+                int(self._history.best_epoch[place]),
+                self._steps.is_compiled,
+                len(self._members) if self._steps.options.stacked else None,
+                **{name: array[place] for name, array in evaluated.items()},
+            )
+
+    def _start_epoch(self) -> None:
+        self._totals.zero_()
+        self._rows_seen = 0
+        self._learner.start_epoch(self._history.lr.tolist(), self.epochs * self._steps_per_epoch)
+
+    def _validation_metrics(self, probabilities: np.ndarray) -> Arrays:
+        accuracies = (probabilities.argmax(-1) == self._validation_labels).mean(-1)
+        scores = accuracies.copy()
+        for place, member in enumerate(self._members):
+            if member.data.score:
+                scores[place] = member.data.score(self._validation_labels[place], probabilities[place])
+        return {"validation_accuracy": accuracies, "validation_score": scores}
+
+    def _keep_best(self, metrics: Arrays) -> np.ndarray:
+        """Returns the members whose reported epoch is now the newest one, after saving their weights."""
+        if self._best is None:
+            self._history.best_epoch[:] = self.epochs
+            return np.arange(len(self._members))
+        improved = np.flatnonzero(self._history.update_best(metrics["validation_score"]))
+        if len(improved):
+            places = torch.as_tensor(improved, device=self._totals.device)
+            for best, current in zip(
+                self._best.changing.values(), self._learner.weights.changing.values(), strict=True
+            ):
+                best[places] = current[places]
+        return improved
+
+    def _evaluate(self, weights: Weights) -> Arrays:
+        """Returns the fields of an outcome that describe the validation and test samples, for all members."""
+        found: Tensors = {}
+        if self._test:
+            found["predictions"] = self._predictions
+            found["probabilities"] = self._in_chunks(partial(self._learner.probabilities, weights), self._test)
+            if any(member.embed for member in self._members):
+                rows = torch.as_tensor(embedded_rows(len(self._test)), device=self._totals.device)
+                found["embeddings"] = self._in_chunks(partial(self._learner.features, weights), self._test, rows)
+        arrays = {name: tensor.numpy(force=True) for name, tensor in found.items()}
+        if self._validation:
+            arrays["validation_probabilities"] = self._validation_probabilities
+        return arrays
+
+    def _in_chunks(self, function: Callable[[Tensor], Tensor], x: DeviceSamples, rows: Tensor | None = None) -> Tensor:
+        """Applies a function to some rows of the samples, or to all, a few at a time."""
+        if rows is None:
+            rows = torch.arange(len(x), device=self._totals.device)
+        return torch.cat([function(x[chunk]) for chunk in rows.split(self._steps.evaluation_rows)], 1)
+
+    def _state(self) -> Tensors:
+        """Returns all that training changes, by name. Writing to these tensors changes the stack."""
+        groups = {
+            "weights": self._learner.weights.changing,
+            "best": self._best.changing if self._best else {},
+            "optimizer": self._learner.optimizer.state,
+            "history": {name: torch.from_numpy(array) for name, array in self._history.state.items()},
+            "evaluation": {"test": self._predictions, "validation": torch.from_numpy(self._validation_probabilities)},
+        }
+        return {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
+
+    def _restore(self) -> None:
+        for place, member in enumerate(self._members):
+            if member.checkpoint:
+                for name, tensor in self._state().items():
+                    tensor[place] = torch.tensor(member.checkpoint[name])

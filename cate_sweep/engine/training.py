@@ -3,6 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,44 +11,61 @@ import torch
 from torch import Tensor
 
 from cate_sweep.engine.pack import Arrays, Member, Options, Outcome
-from cate_sweep.engine.program import Program
 from cate_sweep.engine.rng import draw
 from cate_sweep.engine.sampling import epoch_order, shuffled
-from cate_sweep.engine.stack import Stack, epochs_done, first_state
+from cate_sweep.engine.stack import Stack, epochs_done
+from cate_sweep.engine.steps import Steps
+from cate_sweep.engine.weights import Initializer
 
-# Stacks take turns, sharing draws. A long turn keeps a model's weights in the CPU's cache.
+# Stacks take turns at a run of steps, whose random numbers they share. A long run keeps a model in the CPU's cache.
 _TURN_BYTES = 64 * 2**20
+_TURN_STEPS = 500
 
 
 class _Step(NamedTuple):
+    """One batch's rows and random numbers, which all members of a pack share."""
+
     epoch: int
-    inputs: tuple[Tensor, Tensor, Tensor, Tensor]  # as `Stack.step` takes them
+    inputs: tuple[Tensor, Tensor, Tensor, Tensor]  # the arguments of `Stack.step`
     ends_epoch: bool
 
 
 class Trainer:
-    """Trains a pack. Batches and draws follow from the seed, the stage's name and the epoch, and from nothing else."""
+    """Trains a pack. Batches and random numbers follow from the seed, the stage's name and the epoch alone.
+
+    Example:
+        trainer = Trainer([Member(stage, data)], seed=0, options=Options())
+        for share_done in trainer.run():
+            ...
+        (outcome,) = trainer.outcomes()
+    """
 
     def __init__(self, members: Sequence[Member], seed: int, options: Options) -> None:
         self._stage, self._data, self._seed, self._device = members[0].stage, members[0].data, seed, options.device
         self._dtype = torch.float64 if options.compute_dtype == "float64" else torch.float32
+        self._drawing_device = "cpu" if options.draws_on_cpu else options.device
+        # A lone model on a GPU is faster unstacked. A CPU keeps the stack, so that packing changes no rounding there.
+        if len(members) == 1 and options.device != "cpu":
+            options = replace(options, stacked=False)
         model = self._stage.build(self._data.shape, seed).to(self._dtype)
-        self._names = list(model.state_dict())
+        self._weight_names = list(model.state_dict())
+        self._steps = Steps(model, self._stage, self._data.shape, options)
+        initializer = Initializer(model, self._steps.trained, self._steps.frozen, options.device)
 
         groups = defaultdict(list)
         for place, member in enumerate(members):
             groups[epochs_done(member), place // (options.width if options.stacked else 1)].append(place)
         self._places = [place for group in groups.values() for place in group]
-        self._stacks: list[Stack] = []
-        for places in groups.values():
-            group = [members[place] for place in places]
-            state = first_state(model, group, options)
-            if not self._stacks:
-                self._program = Program(model, self._stage, self._data.shape, state, options)
-            self._stacks.append(Stack(group, state, self._program, options))
+        stacks = [[members[place] for place in places] for places in groups.values()]
+        self._stacks = [Stack(stack, initializer.weights(stack), self._steps) for stack in stacks]
+
+    @property
+    def notices(self) -> list[str]:
+        """Sentences for the user on each way in which training has had to be slower than planned."""
+        return self._steps.notices
 
     def run(self) -> Iterator[float]:
-        """Trains to the end. Between some epochs it pauses, with the share done; `checkpoints` may then be called."""
+        """Trains to the end. Between some epochs it yields the share done, and `checkpoints` may then be called."""
         for turn in self._turns():
             for stack in self._stacks:
                 for step in turn:
@@ -61,35 +79,40 @@ class Trainer:
                 yield (turn[-1].epoch + 1) / self._stage.epochs
 
     def checkpoints(self) -> list[Arrays]:
-        return self._in_order([checkpoint for stack in self._stacks for checkpoint in stack.checkpoints()])
+        """Returns each member's state, to be given back as `Member.checkpoint`."""
+        return self._in_members_order([checkpoint for stack in self._stacks for checkpoint in stack.checkpoints()])
 
     def outcomes(self) -> list[Outcome]:
-        return self._in_order([outcome for stack in self._stacks for outcome in stack.outcomes(self._names)])
+        """Returns each member's weights, history and predictions."""
+        return self._in_members_order([each for stack in self._stacks for each in stack.outcomes(self._weight_names)])
 
-    def _in_order(self, items: list) -> list:
+    def _in_members_order(self, items: list) -> list:
         return [items[position] for position in np.argsort(self._places)]
 
     def _turns(self) -> Iterator[list[_Step]]:
-        """Runs of steps: whole epochs where they fit in a turn, or else pieces of one."""
-        size = 1 if len(self._stacks) == 1 else max(1, min(500, _TURN_BYTES // (1 + 4 * sum(self._program.draws))))
+        """Yields the runs of steps at which the stacks take turns: whole epochs where they fit, or pieces of one."""
+        bytes_per_step = 1 + 4 * sum(self._steps.draws)
+        longest = 1 if len(self._stacks) == 1 else max(1, min(_TURN_STEPS, _TURN_BYTES // bytes_per_step))
         turn: list[_Step] = []
         for epoch in range(min(stack.epochs for stack in self._stacks), self._stage.epochs):
-            for count, step in enumerate(self._epoch(epoch), 1):
+            for steps_in_epoch, step in enumerate(self._epoch(epoch), 1):
                 turn.append(step)
-                if len(turn) == size or (step.ends_epoch and len(turn) + count > size):
+                no_room_for_next_epoch = step.ends_epoch and len(turn) + steps_in_epoch > longest
+                if len(turn) == longest or no_room_for_next_epoch:
                     yield turn
                     turn = []
         if turn:
             yield turn
 
     def _epoch(self, epoch: int) -> Iterator[_Step]:
+        """Yields an epoch's steps."""
         stage, data = self._stage, self._data
         rng = np.random.default_rng([self._seed, zlib.crc32(stage.name.encode()), epoch])
-        generator = torch.Generator(self._device).manual_seed(int(rng.integers(2**63)))
+        generator = torch.Generator(self._drawing_device).manual_seed(int(rng.integers(2**63)))
         order = epoch_order(stage, data.domains, rng)
         other_order = order if data.other is None else shuffled(len(data.other), len(order), rng)
         orders = torch.as_tensor(np.stack([order, other_order]), device=self._device)
         batches = orders.split(stage.batch_rows(data.shape), dim=1)
         for count, batch in enumerate(batches, 1):
-            pools = draw(self._program.draws, generator, self._dtype)
-            yield _Step(epoch, (batch[0], batch[1], *pools), count == len(batches))
+            uniform, normal = (pool.to(self._device) for pool in draw(self._steps.draws, generator, self._dtype))
+            yield _Step(epoch, (batch[0], batch[1], uniform, normal), count == len(batches))

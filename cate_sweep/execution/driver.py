@@ -1,11 +1,13 @@
 """The driver hands packs to an executor, and stores the results that come back."""
 
 import errno
-import sys
+import logging
 from collections import defaultdict
 from collections.abc import Iterable
 
-from cate_sweep.execution.job import Finished, Job, Progress
+from cate_sweep.execution.job import Finished, Job
+from cate_sweep.execution.logs import MODELS_LOG, RAY_LOG, LogFile
+from cate_sweep.execution.messages import Completed, Failed, Message, Notice, Printed, Progress
 from cate_sweep.execution.packing import Pack, Packer
 from cate_sweep.execution.progress import Display, Tally
 from cate_sweep.execution.queue import Queue
@@ -17,12 +19,14 @@ from cate_sweep.planning.trials import StageRun, Trial
 from cate_sweep.store import Store
 from cate_sweep.store.stages import Checkpoints, Stages
 
+log = logging.getLogger(__name__)
+
 
 class Driver:
     """Coordinates a run from the main process. It is the only writer of results.
 
-    An executor calls `take` for a pack and `job` for what its worker needs. It reports back with `note`, and
-    then with `finish` or `fail`. A finished pack can make others ready, and can make a search add trials.
+    An executor calls `take` for a pack and `job` for what its worker needs. It passes the worker's messages
+    to `receive`. A finished pack can make others ready, and can make a search add trials.
 
     Attributes:
         failures: The trials that were given up, each with the text of its error.
@@ -35,6 +39,7 @@ class Driver:
         self._trials: defaultdict[str, list[Trial]] = defaultdict(list)  # unfinished, by their last stage run's id
         self._shares: dict[Pack, float] = {}  # how much of each running pack is done
         self._seconds_done = 0.0
+        self._notices: set[str] = set()
         self._n_unfinished, self._n_stored = 0, len(plan.trials)
         self.failures: list[tuple[Trial, str]] = []
         self._add(trials)
@@ -68,7 +73,22 @@ class Driver:
             checkpoints={each.id: saved for each in stage_runs if (saved := self._checkpoints.read(each.id))},
         )
 
-    def note(self, pack: Pack, progress: Progress) -> None:
+    def receive(self, pack: Pack, message: Message) -> None:
+        """Acts on a message from the worker that trains a pack."""
+        match message:
+            case Progress():
+                self._record_progress(pack, message)
+            case Completed(results):
+                self._finish(pack, results)
+            case Failed(error):
+                self._fail(pack, error)
+            case Printed(text):
+                LogFile(self._store.folder / MODELS_LOG).write(text)
+            case Notice(text) if text not in self._notices:
+                self._notices.add(text)
+                log.warning("%s", text)
+
+    def _record_progress(self, pack: Pack, progress: Progress) -> None:
         """Takes a running pack's progress: it stores any checkpoints, and updates the display."""
         self._shares[pack] = progress.share
         for stage_run, checkpoint in zip(pack.stage_runs, progress.checkpoints or (), strict=False):
@@ -76,7 +96,7 @@ class Driver:
             pack.attempts = 0  # a pack that makes progress may outlast any number of lost machines
         self._show()
 
-    def finish(self, pack: Pack, finished: list[Finished]) -> None:
+    def _finish(self, pack: Pack, finished: list[Finished]) -> None:
         """Stores a pack's weights and rows, given one result for each of its stage runs."""
         results = []
         for stage_run, outcome in zip(pack.stage_runs, finished, strict=True):
@@ -94,11 +114,9 @@ class Driver:
             self._checkpoints.discard(stage_run.id)
         self._close(pack, pack.stage_runs, {result.trial.id: result.validation_score for result in results})
 
-    def fail(self, pack: Pack, error: str) -> None:
+    def _fail(self, pack: Pack, error: str) -> None:
         """Takes a pack's error. Its stage runs are queued again or, after their last attempt, given up."""
-        print(
-            f"A pack of {len(pack.stage_runs)} failed:\n{error.strip()}\n", file=sys.stderr
-        )  # this goes to the sweep's log
+        LogFile(self._store.folder / RAY_LOG).write(f"A pack of {len(pack.stage_runs)} failed:\n{error.strip()}\n\n")
         lost = self._queue.fail(pack)
         trials = [trial for stage_run in lost for trial in self._trials.pop(stage_run.id, [])]
         self.failures += [(trial, error) for trial in trials]

@@ -1,52 +1,66 @@
-"""What a sweep runs on."""
+"""Choosing the device and the precision of a sweep, and describing the machines that will train it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 
+from cate_sweep.engine.layers import has_bfloat16
 from cate_sweep.engine.pack import ComputeDtype
-from cate_sweep.engine.precision import has_bfloat16
 from cate_sweep.errors import InputError
+from cate_sweep.execution.gpus import gpu_problem, require_usable_gpus
+from cate_sweep.execution.ray_tune.machines import Machine
 from cate_sweep.space import Space
 
 log = logging.getLogger(__name__)
 
 Device = Literal["cpu", "cuda"]
-Machine = Mapping[str, float]  # Ray's resources: CPU, GPU and memory
 
+# What is assumed of a cluster whose workers have not started yet.
 _UNSEEN_GPU_BYTES = 15 * 2**30  # a T4's, the smallest that clouds rent
 _UNSEEN_MACHINE = {"CPU": 4, "GPU": 1, "memory": 8 * 2**30}
 _UNSEEN_MACHINES = 4
 
+_USABLE_MEMORY = 0.7  # the share of a machine's memory that Ray offers to its workers
+
 
 @dataclass(frozen=True)
 class Capacity:
-    """Of the machines that train, counting those that an autoscaler may add."""
+    """How much can train at once, counting the machines that an autoscaler may add."""
 
     devices: int  # GPUs, or else machines
     cores: int  # of one machine
     memory: float  # bytes of one device
+    host_memory: float  # bytes of main memory for each device
 
 
 def choose_device(space: Space, cluster: Sequence[Machine] | None) -> Device:
-    """`cluster` is None where the sweep runs on this machine."""
-    has_gpus = torch.cuda.is_available() if cluster is None else bool(_training(cluster, "cuda"))
-    if space.device == "auto":
-        if cluster is not None and not cluster:
-            raise InputError("no worker has joined the cluster. Look at 'ray status', or say what will: device: cuda.")
-        return "cuda" if has_gpus else "cpu"
-    if space.device == "cuda" and not has_gpus:
-        if cluster is None:
-            raise InputError("device: cuda is asked for, but PyTorch finds no GPU here. Use --set device=cpu.")
-        log.warning("The cluster has no GPU yet. Packs will wait for one.")
-    return space.device
+    """Resolves the space's `device`. `cluster` is None where the sweep runs on this machine."""
+    if space.device == "cpu":
+        return "cpu"
+    if cluster is None:
+        if space.device == "auto" and not gpu_problem() and not torch.cuda.is_available():
+            return "cpu"
+        require_usable_gpus()
+        return "cuda"
+    has_gpus = bool(_able_to_train(cluster, "cuda"))
+    if space.device == "cuda":
+        if not has_gpus:
+            log.warning("The cluster has no GPU yet. Packs will wait for one.")
+        return "cuda"
+    if not cluster:
+        raise InputError("no worker has joined the cluster. Look at 'ray status', or wait for a GPU with device: cuda.")
+    return "cuda" if has_gpus else "cpu"
 
 
 def choose_dtype(space: Space, device: Device, on_cluster: bool, earlier: object = None) -> ComputeDtype:
-    """It is part of a trial's identity, so on a cluster it stays what it was `earlier`, whoever has joined since."""
+    """Resolves the space's `compute_dtype`.
+
+    It is part of a trial's identity, so on a cluster it stays what it was `earlier`, whichever machines have joined.
+    """
     if space.compute_dtype != "auto":
         return space.compute_dtype
     if not on_cluster:
@@ -56,14 +70,28 @@ def choose_dtype(space: Space, device: Device, on_cluster: bool, earlier: object
     return "bfloat16" if device == "cuda" else "float32"
 
 
+def this_machine() -> Machine:
+    """Returns the resources that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return {"CPU": cores, "GPU": torch.cuda.device_count(), "memory": _USABLE_MEMORY * memory}
+
+
 def capacity(machines: Sequence[Machine], device: Device) -> Capacity:
-    machines = _training(machines, device) or [_UNSEEN_MACHINE] * _UNSEEN_MACHINES
+    """Sums up machines. Where they differ, the smallest sets the size of a pack."""
+    machines = _able_to_train(machines, device) or [_UNSEEN_MACHINE] * _UNSEEN_MACHINES
     cores = int(min(machine["CPU"] for machine in machines))
-    if device == "cuda":
-        memory = torch.cuda.get_device_properties(0).total_memory if torch.cuda.is_available() else _UNSEEN_GPU_BYTES
-        return Capacity(int(sum(machine["GPU"] for machine in machines)), cores, memory)
-    return Capacity(len(machines), cores, min(machine.get("memory", _UNSEEN_MACHINE["memory"]) for machine in machines))
+    devices = [int(machine["GPU"]) if device == "cuda" else 1 for machine in machines]
+    memories = [machine.get("memory", _UNSEEN_MACHINE["memory"]) for machine in machines]
+    host_memory = min(memory / count for memory, count in zip(memories, devices, strict=True))
+    return Capacity(sum(devices), cores, _gpu_memory() if device == "cuda" else host_memory, host_memory)
 
 
-def _training(machines: Sequence[Machine], device: Device) -> list[Machine]:
+def _gpu_memory() -> float:
+    if not torch.cuda.is_available():
+        return _UNSEEN_GPU_BYTES
+    return min(torch.cuda.get_device_properties(index).total_memory for index in range(torch.cuda.device_count()))
+
+
+def _able_to_train(machines: Sequence[Machine], device: Device) -> list[Machine]:
     return [machine for machine in machines if device == "cpu" or machine.get("GPU", 0) >= 1]

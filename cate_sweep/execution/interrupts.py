@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, at a moment when stopping is safe."""
+"""Holding back Ctrl-C and SIGTERM until a moment at which stopping is safe."""
 
 import signal
 import threading
@@ -9,9 +9,9 @@ from types import FrameType
 
 @contextmanager
 def deferred() -> Iterator[Callable[[], None]]:
-    """A first signal waits for the end of the block, or for a call of what is yielded. A second acts at once."""
+    """Holds back a first signal until the block ends or calls the yielded function. A second signal acts at once."""
     waiting: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = (signal.SIGINT, signal.SIGTERM) if _may_set_handlers() else ()
     handlers = {int(number): handler for number in numbers if callable(handler := signal.getsignal(number))}
 
     def release() -> None:
@@ -30,3 +30,22 @@ def deferred() -> Iterator[Callable[[], None]]:
         for number, handler in handlers.items():
             signal.signal(number, handler)
         release()
+
+
+@contextmanager
+def handler_restored(number: signal.Signals) -> Iterator[None]:
+    """Puts a signal's handler back after a block that replaces it with `sys.exit(number)`, as `ray.init` does."""
+    handler = signal.getsignal(number) if _may_set_handlers() else None
+    try:
+        yield
+    except SystemExit as stop:
+        if stop.code != number or not callable(handler):
+            raise
+        handler(number, None)  # the signal came during the block
+    finally:
+        if handler is not None:
+            signal.signal(number, handler)
+
+
+def _may_set_handlers() -> bool:
+    return threading.current_thread() is threading.main_thread()

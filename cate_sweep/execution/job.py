@@ -1,10 +1,8 @@
-"""A worker's part: make a pack's data, train it, and score it."""
+"""A job is all that a worker needs to train one pack. This module makes the engine's inputs and scores its outputs."""
 
 import json
 import platform
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -14,32 +12,29 @@ import numpy as np
 import torch
 
 from cate_sweep.engine.pack import Arrays, Data, Member, Options, Outcome
-from cate_sweep.engine.training import Trainer
 from cate_sweep.execution.metrics import scores
 from cate_sweep.planning.trials import StageRun
 
 _LIBRARIES = "cate-sweep", "torch", "ray", "numpy", "scipy", "pywavelets", "mne", "pyarrow"
-_PROGRESS_SECONDS = 3
 
 
 @dataclass(frozen=True)
 class Job:
+    """A pack's stage runs, with the weights and checkpoints that they start from."""
+
     stage_runs: list[StageRun]
     options: Options
     threads: int
     checkpoint_seconds: float = float("inf")
     keep_weights: bool = True
-    embedded: frozenset[str] = frozenset()  # the trainings whose embeddings are wanted
+    embedded: frozenset[str] = frozenset()  # the ids of the stage runs whose embeddings are wanted
     inherited: dict[str, Arrays] = field(default_factory=dict)  # by the parent's id
     checkpoints: dict[str, Arrays] = field(default_factory=dict)
 
 
-class Progress(NamedTuple):
-    share: float
-    checkpoints: list[Arrays] | None
-
-
 class Finished(NamedTuple):
+    """The result of one stage run, as it travels back to the driver."""
+
     history: Arrays
     weights: Arrays | None
     columns: dict[str, Any]  # of its trials' rows
@@ -47,46 +42,8 @@ class Finished(NamedTuple):
     embeddings: np.ndarray | None = None
 
 
-def work(job: Job) -> Iterator[Progress | list[Finished]]:
-    """Yields progress now and then, and last each training's result."""
-    with _arithmetic(job.threads):
-        yield from _work(job)
-
-
-@contextmanager
-def _arithmetic(threads: int) -> Iterator[None]:
-    """Undone afterwards, since `export` trains in its caller's process."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)  # Adam's variances decay into them, and some CPUs are slow on them
-    try:
-        # Or float32 convolutions on a GPU would keep ten bits, and differ from run to run.
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(before)
-
-
-def _work(job: Job) -> Iterator[Progress | list[Finished]]:
-    trainer = Trainer(_members(job), job.stage_runs[0].seed, job.options)
-    reported = saved = time.monotonic()
-    for share in trainer.run():
-        now = time.monotonic()
-        if share < 1 and now - saved >= job.checkpoint_seconds:
-            yield Progress(share, trainer.checkpoints())
-            reported = saved = time.monotonic()
-        elif share < 1 and now - reported >= _PROGRESS_SECONDS:
-            yield Progress(share, None)
-            reported = now
-    yield [_finish(job, *pair) for pair in zip(job.stage_runs, trainer.outcomes(), strict=True)]
-
-
-def result_of(job: Job) -> list[Finished]:
-    return [each for news in work(job) if isinstance(news, list) for each in news]
-
-
-def _members(job: Job) -> list[Member]:
+def members_of(job: Job) -> list[Member]:
+    """Returns what the engine trains for each of the job's stage runs."""
     samples = cache(lambda part: part.samples())  # members share the arrays of a split or a source
     return [
         Member(
@@ -95,12 +52,14 @@ def _members(job: Job) -> list[Member]:
             job.inherited[stage_run.parent.id] if stage_run.parent else None,
             job.checkpoints.get(stage_run.id),
             embed=stage_run.id in job.embedded,
+            keep_weights=job.keep_weights,
         )
         for stage_run in job.stage_runs
     ]
 
 
 def _data(stage_run: StageRun, samples: Callable[[Any], Any]) -> Data:
+    """Returns the samples and labels that a stage may see. Only a last stage gets validation and test samples."""
     stage, split = stage_run.stage, stage_run.split
     x = samples(split.source) if stage.data == "source" else samples(split)[0]
     y = split.labels(split.train) if stage_run.labelled else np.zeros(len(x), np.int16)
@@ -112,29 +71,30 @@ def _data(stage_run: StageRun, samples: Callable[[Any], Any]) -> Data:
     return Data(stage_run.shape, x, y, stage_run.domains, other, labelled, test, split.keep_best)
 
 
-def _finish(job: Job, stage_run: StageRun, outcome: Outcome) -> Finished:
-    weights = outcome.weights if job.keep_weights else None
+def result_of(job: Job, stage_run: StageRun, outcome: Outcome) -> Finished:
+    """Scores an outcome. This is the only place at which test labels meet predictions."""
     columns = _provenance(job.options.device) | {
         "compiled": outcome.compiled,
-        "stack_size": min(len(job.stage_runs), job.options.width) if job.options.stacked else None,
+        "stack_size": outcome.stack_size,
     }
     probabilities = outcome.probabilities
     if probabilities is None or not (np.isfinite(probabilities).all() and np.isfinite(outcome.history["loss"]).all()):
-        return Finished(outcome.history, weights, columns)
+        return Finished(outcome.history, outcome.weights, columns)
     probabilities = probabilities.astype(np.float32)
     y = stage_run.split.labels(stage_run.split.test)
     columns |= scores(y, probabilities) | {"reported_epoch": outcome.epoch}
     by_epoch = np.mean(outcome.predictions == y, axis=1)
-    by_epoch[outcome.epoch - 1] = columns["accuracy"]  # which was taken at full precision
+    by_epoch[outcome.epoch - 1] = columns["accuracy"]  # the reported epoch was also evaluated at full precision
     columns["accuracy_best_test_epoch"] = float(by_epoch.max())
-    if "validation_accuracy" in outcome.history:
-        columns["validation_accuracy"] = float(outcome.history["validation_accuracy"][outcome.epoch - 1])
+    for name in {"validation_accuracy", "validation_score"} & outcome.history.keys():
+        columns[name] = float(outcome.history[name][outcome.epoch - 1])
     embeddings = outcome.embeddings if stage_run.id in job.embedded else None
-    return Finished(outcome.history, weights, columns, probabilities, embeddings)
+    return Finished(outcome.history, outcome.weights, columns, probabilities, embeddings)
 
 
 @cache
 def _provenance(device: str) -> dict[str, Any]:
+    """Returns the columns that say on what hardware, and with which libraries, this process trains."""
     name = torch.cuda.get_device_name() if device == "cuda" else torch.cpu.get_capabilities()["cpu_name"]
     versions = {"python": platform.python_version()} | {library: version(library) for library in _LIBRARIES}
     return {"device": f"{device} ({name})", "versions": json.dumps(versions)}

@@ -1,9 +1,9 @@
-"""Which trainings go together, and on how much of a device."""
+"""Deciding which stage runs train together, in which way, and on how much of a device."""
 
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cate_sweep.engine.pack import Options
 from cate_sweep.execution.hardware import Capacity, Device
@@ -11,18 +11,25 @@ from cate_sweep.planning.costs import Costs
 from cate_sweep.planning.trials import StageRun
 from cate_sweep.planning.workload import Workload
 
-_PROCESS_BYTES = 2**29  # a worker with PyTorch loaded
-_CPU_PACK_BYTES, _CPU_STACK_BYTES = 2**29, 2**26
-_MOST_THREADS = 8  # unless memory forces fewer packs: small products gain nothing from more
-_PACKS_PER_GPU = 4
 _MOST_MEMBERS = 256
 _SHORTEST, _LONGEST = 1.0, 20.0  # seconds a pack: Tune's overhead against the work that a crash loses
-_SHARING = 8  # a CPU pack of this many shares its draws well, however long it takes
 _CHECKPOINT_SECONDS, _CHECKPOINT_BYTES_PER_SECOND = 30, 2**21
+
+_CPU_PROCESS_BYTES = 2**29  # a worker with PyTorch loaded
+_CPU_PACK_BYTES, _CPU_STACK_BYTES = 2**29, 2**27
+_MOST_THREADS = 8  # unless memory forces fewer packs: small products gain nothing from more
+_SHARING = 8  # a CPU pack of this many shares its random numbers well, however long it takes
+
+_GPU_PROCESS_BYTES = 3 * 2**29  # host memory of a worker with CUDA's libraries loaded
+_GPU_USABLE = 0.6  # the share of a GPU's memory that is planned, leaving room for CUDA itself and for fragmentation
+_PACKS_PER_GPU = 4
+_FEWEST_ON_SHARED_GPU = 4  # a pack that could hold fewer members than this takes a whole GPU
 
 
 @dataclass(eq=False)
 class Pack:
+    """Stage runs that one worker trains together, with the resources that they need."""
+
     stage_runs: list[StageRun]
     options: Options
     threads: int
@@ -32,69 +39,111 @@ class Pack:
 
 
 class Packer:
-    def __init__(self, workload: Workload, costs: Costs, device: Device, capacity: Capacity, size: int | None) -> None:
-        self._workload, self._costs, self._device, self._capacity, self._size = workload, costs, device, capacity, size
-        self.slots = capacity.devices * (_PACKS_PER_GPU if device == "cuda" else capacity.cores)
+    """Cuts stage runs into packs that fit the hardware.
+
+    `size` fixes the most members of a pack. If `debugging`, every model runs as written, on ordinary tensors.
+    """
+
+    def __init__(
+        self,
+        workload: Workload,
+        costs: Costs,
+        device: Device,
+        capacity: Capacity,
+        size: int | None = None,
+        debugging: bool = False,
+    ) -> None:
+        self._workload, self._costs, self._device, self._capacity = workload, costs, device, capacity
+        self._size, self._debugging = size, debugging
+        self.slots = capacity.devices * (_PACKS_PER_GPU if device == "cuda" else capacity.cores)  # packs at once
 
     def cut(self, stage_runs: Iterable[StageRun]) -> Iterator[Pack]:
+        """Yields packs that hold each of the stage runs once."""
         groups = defaultdict(list)
         for stage_run in stage_runs:
-            groups[_likeness(stage_run)].append(stage_run)
+            groups[_pack_key(stage_run)].append(stage_run)
         seconds = {key: len(group) * self._costs.seconds(group[0]) for key, group in groups.items()}
-        fair = sum(seconds.values()) / (self._capacity.devices if self._device == "cuda" else self.slots)
+        fair_share = sum(seconds.values()) / (self._capacity.devices if self._device == "cuda" else self.slots)
         for key, group in groups.items():
-            count = math.ceil(len(group) / (self._size or self._largest(group[0])))
-            if not self._size:  # more and smaller packs, where devices would idle
-                count = min(max(count, round(seconds[key] / max(fair, _SHORTEST))), len(group))
+            count = math.ceil(len(group) / (self._size or self._most_members(group[0])))
+            if not self._size:  # make more and smaller packs where devices would otherwise idle
+                count = min(max(count, round(seconds[key] / max(fair_share, _SHORTEST))), len(group))
             for place in range(count):
                 yield self.pack(group[place * len(group) // count : (place + 1) * len(group) // count])
 
     def pack(self, stage_runs: list[StageRun]) -> Pack:
-        first, options = stage_runs[0], self._options(stage_runs[0])
-        state = 12 * self._costs.of(first).weights * len(stage_runs)
-        interval = max(_CHECKPOINT_SECONDS, state / _CHECKPOINT_BYTES_PER_SECOND)
+        """Returns the pack of exactly these stage runs, which must be able to train together."""
+        first = stage_runs[0]
+        checkpoint_bytes = 12 * self._costs.of(first).weights * len(stage_runs)
+        interval = max(_CHECKPOINT_SECONDS, checkpoint_bytes / _CHECKPOINT_BYTES_PER_SECOND)
         if self._device == "cuda":
-            return Pack(stage_runs, options, 1, self._gpu_share(first), interval)
-        return Pack(stage_runs, options, self._threads(first), 0, interval)
-
-    def _largest(self, stage_run: StageRun) -> int:
-        costs = self._costs
-        if self._device == "cuda":
-            fit = 0.6 * self._capacity.memory * self._gpu_share(stage_run) / self._bytes(stage_run)
+            pack = Pack(stage_runs, self._gpu_options(first), 1, self._gpu_share(first), interval)
         else:
-            fit = min(_CPU_PACK_BYTES / costs.held_bytes(stage_run), max(_SHARING, _LONGEST / costs.seconds(stage_run)))
+            pack = Pack(stage_runs, self._cpu_options(first), self._threads(first), 0, interval)
+        if self._debugging:
+            pack.options = replace(pack.options, stacked=False, recorded=False, compiled=bool(self._workload.compile))
+        return pack
+
+    def _most_members(self, stage_run: StageRun) -> int:
+        if self._device == "cuda":
+            fit = self._members_on_gpu(stage_run, self._gpu_share(stage_run))
+        else:
+            by_time = max(_SHARING, _LONGEST / self._costs.seconds(stage_run))
+            fit = min(_CPU_PACK_BYTES / self._held_bytes(stage_run), by_time)
         return max(1, min(int(fit), _MOST_MEMBERS))
 
-    def _bytes(self, stage_run: StageRun) -> float:
-        return self._costs.held_bytes(stage_run) + self._costs.step_bytes(stage_run)
+    def _held_bytes(self, stage_run: StageRun) -> float:
+        return self._costs.state_bytes(stage_run) + self._costs.data_bytes(stage_run)
+
+    def _members_on_gpu(self, stage_run: StageRun, share: float) -> float:
+        """Returns how many members fit both in a share of a GPU's memory and in that share of its host's."""
+        costs, capacity = self._costs, self._capacity
+        on_gpu = _GPU_USABLE * share * capacity.memory - costs.source_bytes(stage_run)
+        on_host = share * capacity.host_memory - _GPU_PROCESS_BYTES - costs.source_bytes(stage_run)
+        # The host holds each member's data, and its state while that is checkpointed.
+        return min(on_gpu / self._recorded_bytes(stage_run), on_host / self._held_bytes(stage_run))
+
+    def _recorded_bytes(self, stage_run: StageRun) -> float:
+        """Returns a member's memory on a GPU. A graph keeps one step's memory, and unrecorded steps take another."""
+        return self._held_bytes(stage_run) + 2 * self._costs.step_bytes(stage_run)
 
     def _gpu_share(self, stage_run: StageRun) -> float:
-        return 1 / _PACKS_PER_GPU if self._bytes(stage_run) < 0.1 * self._capacity.memory / _PACKS_PER_GPU else 1
+        quarter = 1 / _PACKS_PER_GPU
+        return quarter if self._members_on_gpu(stage_run, quarter) >= _FEWEST_ON_SHARED_GPU else 1
 
     def _threads(self, stage_run: StageRun) -> int:
-        """More than one only where the plan has too few such trainings for all cores, or memory holds too few."""
-        cores, memory = self._capacity.cores, self._capacity.memory
-        spare = self.slots // max(self._workload.runs_like(stage_run), 1)
-        worthwhile = self._costs.seconds(stage_run) > _LONGEST  # a worker of another size takes seconds to start
-        fit = memory // (_PROCESS_BYTES + _CPU_PACK_BYTES + self._bytes(stage_run))
-        return min(cores, max(1, min(spare, _MOST_THREADS) * worthwhile, math.ceil(cores / max(fit, 1))))
+        """Returns 1, unless the plan has too few such stage runs to fill the cores, or memory holds too few packs."""
+        costs, cores = self._costs, self._capacity.cores
+        threads = 1
+        if costs.seconds(stage_run) > _LONGEST:  # a worker of another size takes seconds to start
+            threads = min(self.slots // max(self._workload.runs_like(stage_run), 1), _MOST_THREADS)
+        member = self._held_bytes(stage_run) + costs.step_bytes(stage_run) + costs.source_bytes(stage_run)
+        packs_in_memory = max(1, self._capacity.memory // (_CPU_PROCESS_BYTES + _CPU_PACK_BYTES + member))
+        return min(cores, max(threads, math.ceil(cores / packs_in_memory)))
 
-    def _options(self, stage_run: StageRun) -> Options:
-        """From the whole plan, never from the pack, so that packing and resuming change no rounding."""
-        workload, dtype = self._workload, stage_run.compute_dtype
-        if self._device == "cuda":
-            return Options("cuda", dtype, stacked=self._largest(stage_run) > 1, compiled=bool(workload.compile))
-        compiled = workload.compile
+    # The options follow from the whole plan and never from the pack, so that packing and resuming change no rounding.
+
+    def _gpu_options(self, stage_run: StageRun) -> Options:
+        return Options(
+            "cuda",
+            stage_run.compute_dtype,
+            stacked=self._most_members(stage_run) > 1,
+            compiled=bool(self._workload.compile),
+            recorded=self._recorded_bytes(stage_run) <= _GPU_USABLE * self._capacity.memory,
+        )
+
+    def _cpu_options(self, stage_run: StageRun) -> Options:
+        compiled = self._workload.compile
         if compiled is None:
-            compiled = self._costs.repays_compiling(stage_run, workload.steps_like(stage_run))
+            compiled = self._costs.repays_compiling(stage_run, self._workload.steps_like(stage_run))
         # A CPU gains from stacking only where Python, not arithmetic, takes the time.
-        width = int(_CPU_STACK_BYTES / self._costs.step_bytes(stage_run))
-        stacked = not compiled and width >= _SHARING and workload.runs_like(stage_run) >= _SHARING
-        return Options("cpu", dtype, stacked, compiled, width if stacked else 1)
+        width = int(_CPU_STACK_BYTES / (self._costs.state_bytes(stage_run) + self._costs.step_bytes(stage_run)))
+        stacked = not compiled and width >= _SHARING and self._workload.runs_like(stage_run) >= _SHARING
+        return Options("cpu", stage_run.compute_dtype, stacked, compiled, width if stacked else 1)
 
 
-def _likeness(stage_run: StageRun) -> Hashable:
-    """All that the members of a pack must share."""
+def _pack_key(stage_run: StageRun) -> Hashable:
+    """Returns a key that is equal for stage runs that can train in one pack."""
     stage, split = stage_run.stage, stage_run.split
     others = stage.companion and (len(split.source or ()), split.sizes[2])
     tested = stage_run.is_last and (split.sizes, split.keep_best)

@@ -1,47 +1,14 @@
 """Shows progress on standard error: as a bar on a terminal, and as an occasional line in a log."""
 
-import io
-import logging
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from datetime import timedelta
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 _LINE_SECONDS = 30
-
-
-@contextmanager
-def diverted(path: Path) -> Iterator[None]:
-    """Sends standard output and standard error to a file, apart from cate-sweep's own log messages."""
-    with ExitStack() as stack:
-        if not (log := logging.getLogger("cate_sweep")).hasHandlers():
-            log.addHandler(handler := logging.StreamHandler())
-            stack.callback(log.removeHandler, handler)
-        file: Any = _Log(path)
-        stack.enter_context(redirect_stdout(file))
-        stack.enter_context(redirect_stderr(file))
-        yield
-
-
-class _Log(io.TextIOBase):
-    """A text stream that appends to a file.
-
-    It can be written to for ever, since libraries keep the streams that they find, and it ignores a full disk.
-    """
-
-    def __init__(self, path: Path) -> None:
-        self._path = path.absolute()
-
-    def write(self, text: str) -> int:
-        with suppress(OSError), self._path.open("a", encoding="utf-8", errors="replace") as file:
-            file.write(text)
-        return len(text)
 
 
 class Tally(NamedTuple):
@@ -56,7 +23,7 @@ class Tally(NamedTuple):
 class Display:
     """Shows a run's progress and the time left, while its `with` block lasts."""
 
-    def __init__(self) -> None:
+    def __init__(self, bar: bool = True) -> None:
         self._console = Console(file=sys.stderr)  # keeps the real stream while `diverted` replaces it
         columns = BarColumn(24), TimeElapsedColumn(), TextColumn("{task.description}")
         self._bar = Progress(
@@ -66,7 +33,7 @@ class Display:
             refresh_per_second=2,
             redirect_stdout=False,
             redirect_stderr=False,
-            disable=not self._console.is_terminal,
+            disable=not (bar and self._console.is_terminal),
         )
         self._task = self._bar.add_task("starting", total=1)
         self._printed = time.monotonic()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from cate_sweep.engine.pack import Arrays, Options
-from cate_sweep.execution.job import Job, result_of
+from cate_sweep.execution.local import train_locally
 from cate_sweep.planning.trials import StageRun, Trial
 from cate_sweep.store import Results
 from cate_sweep.store.stages import Stages
@@ -45,4 +45,4 @@ def _train(stage_run: StageRun, inherited: dict[str, Arrays], row: dict[str, Any
     log.info("Training the '%s' stage again, since its weights were not kept.", stage_run.stage.name)
     device = "cuda" if row["device"].startswith("cuda") and torch.cuda.is_available() else "cpu"
     options = Options(device, stage_run.compute_dtype, row["stack_size"] is not None, row["compiled"])
-    return result_of(Job([stage_run], options, threads=1, inherited=inherited))[0].weights or {}
+    return train_locally([stage_run], options, inherited)[0].weights or {}

@@ -1,52 +1,72 @@
-"""What trainings will cost, from one rehearsal of each network."""
+"""The time and memory that stage runs will take, from one probe of each network."""
 
 import math
 from collections.abc import Hashable
 
-from cate_sweep.engine.probe import Cost, UnsupportedModelError, probe
+from cate_sweep.engine.cost import Cost
+from cate_sweep.engine.probe import UnsupportedModelError, probe
 from cate_sweep.errors import InputError
 from cate_sweep.methods import place_of
 from cate_sweep.planning.trials import StageRun
 
 _SET_UP_SECONDS = 0.01
-_COMPILING_SAVES = 0.5  # of a step's time on a CPU
+_SAVED_BY_COMPILING = {"bfloat16": 0.5, "float32": 0.3, "float64": 0.3}  # the share of a step's time on a CPU
 
 
 class Costs:
+    """Estimates for the packer. Asking about a stage run also checks that its model can be trained."""
+
     def __init__(self) -> None:
         self._probed: dict[Hashable, Cost] = {}
 
     def of(self, stage_run: StageRun) -> Cost:
-        key = (
-            stage_run.stage.network,
-            stage_run.shape,
-            stage_run.is_last,
-            stage_run.parent and stage_run.parent.stage.network,
-        )
+        """Returns the cost of one step. Raises `InputError` if the model cannot be trained."""
+        parent = stage_run.parent and stage_run.parent.stage.network
+        key = stage_run.stage.network, stage_run.shape, stage_run.is_last, parent
         if key not in self._probed:
             self._probed[key] = _probe(stage_run)
         return self._probed[key]
 
     def seconds(self, stage_run: StageRun) -> float:
+        """Returns roughly how long it trains on one core, neither stacked nor compiled."""
         return _SET_UP_SECONDS + stage_run.steps * self.of(stage_run).seconds
 
     def repays_compiling(self, stage_run: StageRun, steps: int) -> bool:
-        """Only about half of its time is charged, since later sweeps find it in the cache."""
+        """Returns whether so many steps of its network save more time on a CPU than compiling takes."""
+        if sum(stage_run.domains) < stage_run.stage.batch_size and not stage_run.stage.by_domain:
+            return False  # only full batches are compiled
         cost = self.of(stage_run)
-        return _COMPILING_SAVES * steps * cost.seconds > 5 + 0.05 * cost.calls
+        compiling = 5 + 0.02 * cost.calls  # about half of the real time, since later sweeps find it in the cache
+        return _SAVED_BY_COMPILING[stage_run.compute_dtype] * steps * cost.seconds > compiling
 
-    def held_bytes(self, stage_run: StageRun) -> float:
-        """While it is in a pack: weights, their best copy, Adam's moments, and its own data."""
+    def state_bytes(self, stage_run: StageRun) -> float:
+        """Returns the memory of one member's weights and optimiser, for as long as its pack lasts."""
+        cost = self.of(stage_run)
+        own_frozen = cost.frozen if stage_run.parent else 0  # members share those that no earlier stage has trained
+        return _bytes_per_number(stage_run) * (cost.state + own_frozen)
+
+    def data_bytes(self, stage_run: StageRun) -> float:
+        """Returns the memory of the samples that one member does not share with the rest of its pack."""
         samples = sum(stage_run.split.sizes) if stage_run.stage.data == "train" else 0
-        return 4 * (4 * self.of(stage_run).weights + samples * math.prod(stage_run.shape.sample))
+        return _bytes_per_number(stage_run) * samples * math.prod(stage_run.shape.sample)
+
+    def source_bytes(self, stage_run: StageRun) -> float:
+        """Returns the memory of the source corpus, which a pack holds once."""
+        uses_source = "source" in (stage_run.stage.data, stage_run.stage.companion)
+        samples = len(stage_run.split.source or ()) if uses_source else 0
+        return _bytes_per_number(stage_run) * samples * math.prod(stage_run.shape.sample)
 
     def step_bytes(self, stage_run: StageRun) -> float:
-        """On top of that, during its step."""
-        cost = self.of(stage_run)
-        return 4 * (6 * cost.weights + 1.5 * cost.activations)
+        """Returns the memory that one member needs during its step, beyond its state and its data."""
+        return _bytes_per_number(stage_run) * self.of(stage_run).working
+
+
+def _bytes_per_number(stage_run: StageRun) -> int:
+    return 8 if stage_run.compute_dtype == "float64" else 4
 
 
 def _probe(stage_run: StageRun) -> Cost:
+    """Probes a stage run's model, and turns any error into a message that names the place in the user's file."""
     try:
         parent = stage_run.parent.stage.build(stage_run.parent.shape, seed=0).float() if stage_run.parent else None
         return probe(stage_run.stage, stage_run.shape, stage_run.is_last, parent)

@@ -11,11 +11,11 @@ from tests.support import toy_space
 # Ray is imported first, as in a notebook. The second run meets a damaged stage while Ray's output is diverted.
 SCRIPT = """
 import pathlib, signal, ray, cate_sweep
-first = cate_sweep.run("space.yaml", out="first")
+first = cate_sweep.run("space.yaml", out="first", executor="ray")
 (stage,) = pathlib.Path("first/stages").iterdir()
 pathlib.Path("second/stages").mkdir(parents=True)
 pathlib.Path("second/stages", stage.name).write_text("damaged")
-cate_sweep.run("space.yaml", out="second")
+cate_sweep.run("space.yaml", out="second", executor="ray")
 assert not ray.is_initialized() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 """
 

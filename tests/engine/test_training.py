@@ -6,30 +6,18 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from sklearn.metrics import log_loss
 from torch import nn
 
 from cate_sweep.engine import training
+from cate_sweep.engine.functional import FunctionalModel, tensors_of
 from cate_sweep.engine.model import Model, Shape, Stage
 from cate_sweep.engine.pack import Data, Member, Options
 from cate_sweep.engine.sampling import epoch_order
-from cate_sweep.engine.step import Steps, tensors_of
 from cate_sweep.engine.training import Trainer
-
-SOLO = Options(compute_dtype="float64")
-STACKED = replace(SOLO, stacked=True)
-
-
-class Network(Model):
-    def __init__(self, shape, dropout=0.2):
-        super().__init__()
-        self.body = nn.Sequential(nn.Linear(shape.sample[0], 8), nn.BatchNorm1d(8), nn.GELU(), nn.Dropout(dropout))
-        self.head = nn.Linear(8, shape.n_classes)
-
-    def features(self, x):
-        return self.body(x)
-
-    def loss(self, batch):
-        return F.cross_entropy(self(batch.x + self.knob("noise") * torch.randn_like(batch.x)), batch.y)
+from cate_sweep.methods.erm import Erm
+from cate_sweep.methods.method import Context
+from tests.engine.support import SOLO, STACKED, Network, assert_same, member, train
 
 
 class Unusual(Network):
@@ -42,29 +30,6 @@ class Unusual(Network):
 
     def loss(self, batch):
         return F.cross_entropy(self(batch.x + torch.randn_like(batch.x).mul_(0.5)), batch.y)
-
-
-def member(seed, **changes):
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=(90, 5))
-    y = (x[:, 0] + rng.normal(size=90) > 0).astype(int)
-    data = Data(Shape((5,), 2), x[:45], y[:45], (45,), validation=(x[45:70], y[45:70]), test=x[70:], keep_best=True)
-    rates = {"lr": 10 ** rng.uniform(-2, -0.5), "weight_decay": rng.uniform(0, 0.1), "clip_norm": rng.uniform(0.1, 1)}
-    stage = Stage("train", Network, 6, 16, plateau_patience=seed % 2, knobs={"noise": rng.uniform()}, **rates)
-    return Member(replace(stage, **changes), data)
-
-
-def train(members, options, seed=0):
-    trainer = Trainer(members, seed, options)
-    list(trainer.run())
-    return trainer.outcomes()
-
-
-def assert_same(found, expected, tolerance=1e-11):
-    assert found.epoch == expected.epoch
-    np.testing.assert_array_equal(found.predictions, expected.predictions)
-    for part in "weights", "history", "probabilities", "embeddings":
-        torch.testing.assert_close(getattr(found, part), getattr(expected, part), atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize("options", [SOLO, STACKED, replace(STACKED, width=2)], ids=["solo", "stacked", "narrow"])
@@ -119,7 +84,7 @@ def test_the_kept_weights_are_those_of_the_first_best_epoch(seed):
 
 
 @pytest.mark.parametrize("options", [SOLO, STACKED], ids=["solo", "stacked"])
-def test_an_unusual_model_trains_as_plain_pytorch_would(options):
+def test_an_unusual_model_keeps_its_forward_its_draws_and_its_frozen_weights(options):
     unusual = member(0, model=Unusual)
     first, second = train([unusual, unusual], options)
     assert_same(first, second)
@@ -132,8 +97,8 @@ def test_tensors_that_a_model_makes_land_on_its_device():
     unusual = member(0, model=Unusual)
     model = unusual.stage.build(unusual.data.shape, 0).float()
     tensors = {name: tensor.to("meta")[None] for part in tensors_of(model) for name, tensor in part.items()}
-    classes = Steps(model, stacked=True, mixed=True).classes(tensors, [torch.zeros(1, 4, 5, device="meta")])
-    assert classes.is_meta and classes.shape == (1, 4)
+    logits = FunctionalModel(model, stacked=True, mixed=True).logits(tensors, torch.zeros(1, 4, 5, device="meta"))
+    assert logits.is_meta and logits.shape == (1, 4, 2)
 
 
 def test_test_features_do_not_reach_the_weights():
@@ -148,18 +113,87 @@ def test_bfloat16_stays_near_float32_and_keeps_float32_weights():
     assert 0 < np.abs(full.history["loss"] - mixed.history["loss"]).max() < 0.01
 
 
-def test_without_a_compiler_it_trains_all_the_same(monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    outcome = train([member(0)], replace(SOLO, compiled=True))[0]
-    assert not outcome.compiled
-    assert_same(outcome, train([member(0)], SOLO)[0], tolerance=0)
+@pytest.mark.parametrize("options", [SOLO, STACKED], ids=["solo", "stacked"])
+def test_the_epoch_can_be_chosen_by_any_score(options):
+    def scored(seed):
+        plain = member(seed)
+        return replace(plain, data=replace(plain.data, score=lambda y, p: -log_loss(y, p)))
+
+    for seed, outcome in enumerate(train([scored(seed) for seed in range(3)], options)):
+        scores, labels = outcome.history["validation_score"], member(seed).data.validation[1]
+        assert outcome.epoch == np.argmax(scores) + 1
+        assert scores.max() == pytest.approx(-log_loss(labels, outcome.validation_probabilities))
+
+
+class Lazy:
+    """Samples that can be read only a few rows at a time."""
+
+    def __init__(self, array):
+        self.shape, self._array = array.shape, array
+
+    def __len__(self):
+        return len(self._array)
+
+    def __getitem__(self, rows):
+        assert len(rows) < 45
+        return self._array[rows]
+
+
+@pytest.mark.parametrize("options", [SOLO, STACKED], ids=["solo", "stacked"])
+def test_lazy_samples_give_the_same_result_as_arrays(options):
+    def lazy(plain):
+        x, y = plain.data.validation
+        data = replace(plain.data, x=Lazy(plain.data.x), validation=(Lazy(x), y), test=Lazy(plain.data.test))
+        return replace(plain, data=data)
+
+    first, second = member(0), member(1)
+    shared = lazy(first)
+    for pair in zip(
+        train([shared, lazy(second), shared], options), train([first, second, first], options), strict=True
+    ):
+        assert_same(*pair, tolerance=0)
+
+
+class ChannelsLast(Model):
+    """A convolution on a permuted input, whose output is channels-last, as in a ResNet."""
+
+    def __init__(self, shape):
+        super().__init__()
+        self.body = nn.Sequential(nn.BatchNorm2d(3), nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.GroupNorm(2, 4))
+        self.head = nn.Linear(4, shape.n_classes)
+
+    def features(self, x):
+        return self.body(x.movedim(-1, 1)).mean((2, 3))
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize(
+    "stage",
+    [
+        Stage("train", ChannelsLast, 1, 4),
+        *Erm(backbone="resnet18", width_factor=1 / 16, epochs=1).stages(Context(False, False)),
+    ],
+    ids=["own", "resnet"],
+)
+def test_a_stack_gives_batch_norm_a_layout_that_cudnn_accepts(monkeypatch, stage, size):
+    batch_norm = torch.batch_norm
+
+    def like_cudnn(x, *arguments):
+        torch.group_norm(x, 1)  # on a CPU too, this asks for the input's layout as cuDNN's BatchNorm does
+        return batch_norm(x, *arguments)
+
+    monkeypatch.setattr(torch, "batch_norm", like_cudnn)
+    x = np.random.default_rng(0).normal(size=(8, 12, 20, 3))
+    members = [Member(stage, Data(Shape(x.shape[1:], 2), x, np.arange(8) % 2, (8,), test=x))] * size
+    np.testing.assert_allclose(train(members, STACKED)[0].probabilities, train(members, SOLO)[0].probabilities, 1e-5)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("stacked", [True, False])
 def test_cuda_graphs_agree_with_the_cpu(stacked):
-    members = [member(seed, settings={"dropout": 0}, knobs={"noise": 0}) for seed in range(3)]  # a GPU draws others
-    for pair in zip(train(members, replace(SOLO, device="cuda", stacked=stacked)), train(members, SOLO), strict=True):
+    members = [member(seed) for seed in range(3)]
+    options = replace(SOLO, device="cuda", stacked=stacked, recorded=True, draws_on_cpu=True)
+    for pair in zip(train(members, options), train(members, SOLO), strict=True):
         assert_same(*pair, tolerance=1e-6)
 
 

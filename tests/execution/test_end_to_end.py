@@ -33,7 +33,7 @@ def sweep(tmp_path_factory):
         "tuned": {"search": "tpe", "budget": 4, "per_round": 2, "halving": 2, "ranges": {"lr": {"log": [1e-3, 0.1]}}},
     }
     space = toy_space(folder / "search_spaces", studies=studies, params=TINY | {"validation": 0.25})
-    assert run("run", space, cwd=folder).stdout == ""
+    assert run("run", space, "--executor", "ray", cwd=folder).stdout == ""
     return folder / "results" / "toy"
 
 

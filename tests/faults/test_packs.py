@@ -103,9 +103,7 @@ def test_a_full_disk_and_ctrl_c_stop_the_sweep_and_keep_its_rows(run, reference,
         run(tmp_path, pack=1)
     assert len(Results(tmp_path).trials()) == 5
 
-    monkeypatch.setattr(
-        "cate_sweep.execution.ray_tune.tuner._PACKS_PER_ROUND", 4
-    )  # and a sweep may take several Tuners
+    monkeypatch.setattr("cate_sweep.execution.ray_tune.tuner._PACKS_PER_TUNER", 4)  # a sweep may take several
     run(tmp_path, pack=1)
     assert_same_rows(tmp_path, reference)
 
@@ -133,9 +131,9 @@ def test_rows_outside_the_plan_are_archived_and_come_back_untrained(run, referen
 def test_reservations_that_are_cancelled_at_once_lose_no_cpu(run):
     import ray
 
-    from cate_sweep.execution.ray_tune.reservations import removed_with_care
+    from cate_sweep.execution.ray_tune.ray_private import placement_groups_removed_once_placed
 
-    with removed_with_care():
+    with placement_groups_removed_once_placed():
         for attempt in range(300):
             group = ray.util.placement_group([{"CPU": 1}])
             time.sleep(attempt % 10 * 1e-4)  # across the moment at which Ray places it

@@ -66,7 +66,7 @@ def finished(out):
 
 
 def test_each_way_of_stopping_keeps_finished_trials_and_leaves_nothing_running(plant, tmp_path):
-    command = "run", planted_space(tmp_path), "--out", (out := tmp_path / "out"), "--pack", 1
+    command = "run", planted_space(tmp_path), "--executor=ray", "--out", (out := tmp_path / "out"), "--pack", 1
 
     with started(*command) as driver:
         wait_for(lambda: any("gcs_server" in each for each in family(driver.pid).values()))
@@ -89,7 +89,7 @@ def test_each_way_of_stopping_keeps_finished_trials_and_leaves_nothing_running(p
 def test_twenty_kills_at_random_moments(plant, tmp_path):
     space, out, calm = planted_space(tmp_path, gains=60), tmp_path / "out", tmp_path / "calm"
     assert cli("run", space, "--out", calm).returncode == 0
-    command, rng, before = ("run", space, "--out", out, "--pack", 2), random.Random(0), {}
+    command, rng, before = ("run", space, "--executor=ray", "--out", out, "--pack", 2), random.Random(0), {}
     faults = plant("slow", "trained")
 
     def writing():
@@ -126,7 +126,7 @@ def test_twenty_kills_at_random_moments(plant, tmp_path):
 @pytest.mark.slow
 def test_a_disk_that_really_fills_up(plant, tmp_path):
     (disk := tmp_path / "disk").mkdir()
-    command = "run", planted_space(tmp_path), "--pack", "1", "--out"
+    command = "run", planted_space(tmp_path), "--executor=ray", "--pack", "1", "--out"
     script = 'mount -t tmpfs -o size=150k disk disk; "$@"; status=$?; cp -r disk out; exit $status'
     small = [*sealed("--mount"), "sh", "-c", script, "sh", *COMMAND, *command, disk]
     done = subprocess.run(small, cwd=tmp_path, capture_output=True, text=True, timeout=600)

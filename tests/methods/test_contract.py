@@ -6,11 +6,12 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.engine.pack import Options
 from cate_sweep.errors import InputError
-from cate_sweep.execution.job import Job, work
+from cate_sweep.execution.local import train_locally
 from cate_sweep.methods import BUILT_IN, find_method
 from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
@@ -36,6 +37,9 @@ SMALL = {"d_model": 8, "d_hidden": 8, "d_electrode": 4, "width_factor": 1 / 16, 
 SMALL |= {"kernel_scale": 0.2, "pool_size": 8, "pool_stride": 8, "batch_size": 16, "pretrain_epochs": 1, "lr": 0.01}
 
 every_case = pytest.mark.parametrize(("name", "protocol", "backbone"), CASES)
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+GPU = ["cuda"] if torch.cuda.is_available() else []
+every_device = pytest.mark.parametrize("device", ["cpu", *GPU])
 
 
 @cache
@@ -65,13 +69,9 @@ def last_stage_run(method, protocol, subject="0", target=None):
     return StageChain(config, context_of(split)).trial(request.task, split, 0, "float64", {}).last
 
 
-def train(*stage_runs, **options):
-    """As one pack, after their ancestors as another."""
-    parents = [stage_run.parent for stage_run in stage_runs if stage_run.parent]
-    earlier = train(*parents, **options) if parents else []
-    inherited = {parent.id: finished.weights for parent, finished in zip(parents, earlier, strict=True)}
-    *_, finished = work(Job(list(stage_runs), Options("cpu", "float64", **options), 1, inherited=inherited))
-    return finished
+def train(*stage_runs, device="cpu", compute_dtype="float64", **options):
+    """As one pack, after their earlier stages as another."""
+    return train_locally(stage_runs, Options(device, compute_dtype, recorded=device == "cuda", **options))
 
 
 def retuned(method, protocol):
@@ -100,24 +100,57 @@ def test_learns_a_planted_signal(name, protocol, backbone):
 
 
 @every_case
-def test_is_the_same_alone_and_in_a_stack(name, protocol, backbone):
+@pytest.mark.parametrize("device", [pytest.param("cpu", marks=pytest.mark.slow), *GPU])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("size", [1, 2], ids=["alone", "stacked"])
+def test_learns_a_planted_signal_as_a_sweep_runs_it(name, protocol, backbone, device, dtype, size):
+    method = method_of(name, backbone, epochs=12)
+    pack = [last_stage_run(method, protocol, subject) for subject in "01"[:size]]
+    for finished in train(*pack, device=device, compute_dtype=dtype, stacked=True):
+        assert finished.columns["accuracy"] > 0.9
+
+
+@needs_gpu
+@every_case
+def test_is_the_same_on_a_gpu(name, protocol, backbone):
+    stage_run = last_stage_run(method_of(name, backbone, epochs=3), protocol)
+    (found,), (expected,) = train(stage_run, device="cuda", draws_on_cpu=True), train(stage_run)
+    np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "protocol", "backbone"), {case[::2]: case for case in CASES}.values())
+def test_is_the_same_recorded(name, protocol, backbone, cuda_graphs):
+    method = method_of(name, backbone, epochs=1 if protocol == SUBJECTS else 4)
+    method = method.model_copy(update={"pretrain_epochs": 4})  # a step is recorded when it comes for the third time
+    pack = [last_stage_run(method, protocol, subject) for subject in "01"]
+    recorded = train_locally(pack, Options("cpu", "float64", stacked=True, recorded=True))
+    assert cuda_graphs and all(graph.replays for graph in cuda_graphs)
+    for pair in zip(recorded, train(*pack, stacked=True), strict=True):
+        assert_same(*pair)
+
+
+@every_device
+@every_case
+def test_is_the_same_alone_and_in_a_stack(name, protocol, backbone, device):
     method = method_of(name, backbone, epochs=1)
     pack = last_stage_run(method, protocol), last_stage_run(retuned(method, protocol), protocol, subject="1")
-    for stage_run, stacked in zip(pack, train(*pack, stacked=True), strict=True):
-        assert_same(stacked, *train(stage_run))
+    for stage_run, stacked in zip(pack, train(*pack, device=device, stacked=True), strict=True):
+        assert_same(stacked, *train(stage_run, device=device))
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
 @every_case
-def test_is_the_same_compiled(name, protocol, backbone, caplog):
+def test_is_the_same_compiled(name, protocol, backbone):
     stage_run = last_stage_run(method_of(name, backbone, epochs=1), protocol)
-    assert_same(*train(stage_run, compiled=True), *train(stage_run))
-    assert "could not be compiled" not in caplog.text
+    (compiled,) = train(stage_run, compiled=True)
+    assert compiled.columns["compiled"]
+    assert_same(compiled, *train(stage_run))
 
 
+@every_device
 @every_case
-def test_test_labels_change_only_the_scores(name, protocol, backbone):
+def test_test_labels_change_only_the_scores(name, protocol, backbone, device):
     method = method_of(name, backbone, epochs=3)
     honest = last_stage_run(method, protocol)
     toy, rows = honest.split.view.corpus, honest.split.test
@@ -125,7 +158,7 @@ def test_test_labels_change_only_the_scores(name, protocol, backbone):
     label[rows] = label[rows][::-1]  # of all shuffles, the one that changes every label
     shuffled = last_stage_run(method, protocol, target=replace(toy, label=label))
 
-    (first,), (second,) = train(honest), train(shuffled)
+    (first,), (second,) = train(honest, device=device), train(shuffled, device=device)
     np.testing.assert_equal(second.weights, first.weights)
     np.testing.assert_equal(second.history, first.history)
     np.testing.assert_array_equal(second.probabilities, first.probabilities)

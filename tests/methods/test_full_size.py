@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from cate_sweep.data.simulator import simulate
-from cate_sweep.engine.precision import has_bfloat16
+from cate_sweep.engine.layers import has_bfloat16
 from cate_sweep.methods.backbones import Backbone
 from tests.support import plan_of, train
 

@@ -105,7 +105,7 @@ def test_packs_mix_rates_and_subjects_but_not_sizes_or_seeds(tmp_path):
     last = [trial.last for trial in plan.trials.values()]
 
     def sizes(pack):
-        packer = Packer(plan.workload, plan.costs, "cpu", Capacity(1, 1, 2**34), pack)
+        packer = Packer(plan.workload, plan.costs, "cpu", Capacity(1, 1, 2**34, 2**34), pack)
         return sorted(len(each.stage_runs) for each in packer.cut(last))
 
     assert sizes(None) == [4] * 4 + [12] * 4

@@ -1,4 +1,4 @@
-"""A process that outlives the driver, even after `kill -9`, just long enough to clear its Ray away."""
+"""A small process that ends the driver's private Ray and removes its folder, even if the driver is killed."""
 
 import os
 import shutil
@@ -20,7 +20,8 @@ def cleanup_process(folder: str) -> Iterator[int]:
         process.communicate(b"\n")
 
 
-def _clear_away(folder: str) -> None:
+def _clean_up(folder: str) -> None:
+    """Waits until the driver writes a line or dies, and then cleans up."""
     sys.stdin.readline()
     group = os.getpgrp()
     if os.fork():
@@ -33,4 +34,4 @@ def _clear_away(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    _clear_away(sys.argv[1])
+    _clean_up(sys.argv[1])

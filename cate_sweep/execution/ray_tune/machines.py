@@ -2,44 +2,50 @@
 
 import logging
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
 
-from cate_sweep.execution.hardware import Machine
+from cate_sweep.execution.ray_tune import ray_private
 
 log = logging.getLogger(__name__)
+
+Machine = Mapping[str, float]  # Ray's resources: CPU, GPU and memory
 
 _PATIENCE_SECONDS = 300
 
 
 def live() -> list[Machine]:
+    """Returns the machines that have joined and can train."""
     import ray
 
-    return _able([node["Resources"] for node in ray.nodes() if node["Alive"]])
+    return _with_cpus([node["Resources"] for node in ray.nodes() if node["Alive"]])
 
 
 def expected(wait: bool) -> list[Machine]:
-    """Where nothing says what kind of machine will come, `wait` gives the first one some minutes to join."""
-    promised = _promised()
-    if _able(promised):
+    """Returns the machines to plan for. If nothing says what kind will come, `wait` gives the first minutes to join."""
+    configured = _configured()
+    if _with_cpus(configured):
         if not live():
             log.info("No worker has joined yet. The autoscaler adds them as packs wait, which takes minutes.")
-        return _able(promised)
+        return _with_cpus(configured)
     if not live():
-        log.info("No worker has joined yet. Waiting%s.", "; --set device=cuda asks for a GPU worker" * wait)
-    deadline = time.monotonic() + _PATIENCE_SECONDS * wait
+        hint = "; --set device=cuda asks for a GPU worker" if wait else ""
+        log.info("No worker has joined yet. Waiting%s.", hint)
+    deadline = time.monotonic() + (_PATIENCE_SECONDS if wait else 0)
     while not (machines := live()) and time.monotonic() < deadline:
         time.sleep(1)
-    return machines + machines[:1] * (len(promised) - 1 - len(machines))  # a lab's others, taken to be alike
+    n_absent = len(configured) - 1 - len(machines)
+    return machines + machines[:1] * n_absent  # a lab's other workers are taken to be like the first
 
 
-def _promised() -> list[Machine]:
-    """The head and all its possible workers, from the file that `ray up` leaves there. A lab's are blank."""
+def _configured() -> list[Machine]:
+    """Returns the head and all its possible workers, from the file that `ray up` leaves. A lab's have no resources."""
     import ray
 
     here = ray.get_runtime_context().get_node_id()
-    on_head = any(node["NodeID"] == here and "node:__internal_head__" in node["Resources"] for node in ray.nodes())
+    on_head = any(node["NodeID"] == here and ray_private.is_head(node) for node in ray.nodes())
     path = Path.home() / "ray_bootstrap_config.yaml"
     if not (on_head and path.is_file() and (config := yaml.safe_load(path.read_bytes()))):
         return []
@@ -49,5 +55,5 @@ def _promised() -> list[Machine]:
     return [kinds[config["head_node_type"]]["resources"], *workers[:most]]
 
 
-def _able(machines: list[Machine]) -> list[Machine]:
+def _with_cpus(machines: list[Machine]) -> list[Machine]:
     return [machine for machine in machines if machine.get("CPU", 0) >= 1]

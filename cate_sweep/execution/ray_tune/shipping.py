@@ -1,4 +1,4 @@
-"""Getting a job to its worker. Tune keeps every config for good, so a config holds only a job's number."""
+"""Getting a job to its worker. Tune keeps every config for good, so a config holds only a job's id."""
 
 import io
 import pickle
@@ -6,32 +6,19 @@ from typing import Any
 
 import ray
 from ray import cloudpickle
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cate_sweep.data.corpus import Corpus
 
 
-@ray.remote(num_cpus=0)
-class _Mailbox:
-    def __init__(self) -> None:
-        self._parcels: dict[str, Any] = {}
+class JobSender:
+    """Puts jobs into the mailbox. Each corpus goes into Ray's object store once, however many jobs read it."""
 
-    def put(self, key: str, parcel: Any) -> None:
-        self._parcels[key] = parcel
-
-    def take(self, key: str) -> Any:
-        return self._parcels.pop(key)
-
-
-class Post:
-    """The driver's end. Each corpus goes into the object store once, however many jobs read it."""
-
-    def __init__(self) -> None:
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        self.mailbox = _Mailbox.options(scheduling_strategy=here).remote()  # type: ignore[attr-defined]
+    def __init__(self, mailbox: Any) -> None:
+        self.mailbox = mailbox
         self._corpora: dict[Corpus, ray.ObjectRef] = {}
 
-    def send(self, key: str, job: object) -> None:
+    def send(self, job_id: str, job: object) -> None:
+        """Leaves a job for the worker that will call `receive` with this id."""
         shared: dict[str, ray.ObjectRef] = {}
 
         class Pickler(cloudpickle.Pickler):
@@ -44,11 +31,12 @@ class Post:
                 return name
 
         Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(job)
-        ray.get(self.mailbox.put.remote(key, (ray.put(file.getvalue()), shared)))
+        ray.get(self.mailbox.put.remote(job_id, (ray.put(file.getvalue()), shared)))
 
 
-def receive(mailbox: Any, key: str) -> Any:
-    job, shared = ray.get(mailbox.take.remote(key))
+def receive(mailbox: Any, job_id: str) -> Any:
+    """Takes a job out of the mailbox, on a worker."""
+    job, shared = ray.get(mailbox.take.remote(job_id))
     corpora = dict(zip(shared, ray.get(list(shared.values())), strict=True))
 
     class Unpickler(pickle.Unpickler):

@@ -1,38 +1,64 @@
-"""What Tune calls on a worker. PyTorch is imported only once a job arrives, so that workers start together."""
+"""What Tune calls on a worker."""
 
+import io
 import traceback
+from collections.abc import Iterator
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
 from ray import tune
 
 from cate_sweep.execution.ray_tune.shipping import receive
 
-NEWS = "news"
+MESSAGES = "messages"  # the key of a Tune result under which they travel
+
+_MOST_PRINTED = 2**20  # characters between two reports
 
 
 def train_pack(config: dict[str, Any], mailbox: Any) -> None:
-    """Reports progress, and then the results or an error's text. The worker outlives an error."""
-    import torch
+    """Trains the job that waits in the mailbox, and reports each message with what the models have printed."""
+    for messages in _batches_of_messages(mailbox, config["job_id"]):
+        tune.report({MESSAGES: Opaque(messages)})
 
-    from cate_sweep.execution.job import work
+
+def _batches_of_messages(mailbox: Any, job_id: str) -> Iterator[list]:
+    # These import PyTorch. Doing that only now lets Tune start the other workers meanwhile.
+    from cate_sweep.execution.messages import Failed, Printed
+    from cate_sweep.execution.worker import work
 
     try:
-        for news in work(receive(mailbox, config["ticket"])):
-            tune.report({NEWS: _Sealed(news)})
-        return
+        job = receive(mailbox, job_id)
     except Exception:
-        error = traceback.format_exc()
-    tune.report({NEWS: _Sealed(error)})
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()  # raises after a device's own error, and so ends a worker that would fail every pack
-        torch.cuda.empty_cache()
+        yield [Failed(traceback.format_exc())]
+        return
+    output = _Output()
+    with redirect_stdout(output), redirect_stderr(output):
+        for message in work(job):
+            text = output.take()
+            yield [Printed(text), message] if text else [message]
 
 
-class _Sealed:
-    """Keeps Tune from flattening and copying what is inside."""
+class _Output(io.StringIO):
+    """Collects printed text up to a limit, so that a model that prints in every step cannot fill the memory."""
+
+    def write(self, text: str) -> int:
+        if self.tell() < _MOST_PRINTED:
+            super().write(text)
+        return len(text)
+
+    def take(self) -> str:
+        """Returns the text since the last call."""
+        text = self.getvalue()
+        self.seek(0)
+        self.truncate()
+        return text if len(text) < _MOST_PRINTED else f"{text}\n[The rest of this output was left out.]\n"
+
+
+class Opaque:
+    """Keeps Tune from flattening and copying its content."""
 
     def __init__(self, content: object) -> None:
         self.content = content
 
-    def __deepcopy__(self, memo: dict) -> "_Sealed":
+    def __deepcopy__(self, memo: dict) -> "Opaque":
         return self

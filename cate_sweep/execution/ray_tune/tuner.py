@@ -18,49 +18,54 @@ from ray.tune.progress_reporter import TrialProgressCallback
 
 from cate_sweep.execution import interrupts
 from cate_sweep.execution.driver import Driver
-from cate_sweep.execution.job import Progress
+from cate_sweep.execution.messages import Completed, Failed
 from cate_sweep.execution.packing import Pack
-from cate_sweep.execution.ray_tune.reservations import removed_with_care
-from cate_sweep.execution.ray_tune.shipping import Post
-from cate_sweep.execution.ray_tune.trainable import NEWS, train_pack
+from cate_sweep.execution.ray_tune import ray_private
+from cate_sweep.execution.ray_tune.shipping import JobSender
+from cate_sweep.execution.ray_tune.trainable import MESSAGES, train_pack
 
-_PACKS_PER_ROUND = 2000  # Tune keeps all its trials and scans them at each step, so a long sweep takes several Tuners
-_BREAKDOWNS = 3  # of Ray or Tune themselves, before the sweep gives up
+_PACKS_PER_TUNER = 2000  # Tune keeps all its trials and scans them at each step, so a long sweep takes several Tuners
+_MOST_CRASHES = 3  # of Ray or Tune themselves, before the sweep gives up
 
 
-def tune_packs(driver: Driver, slots: int) -> None:
+def tune_packs(driver: Driver, slots: int, mailbox: Any) -> None:
+    """Trains the driver's packs until none is left, with up to `slots` of them running or waiting for a worker."""
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    breakdowns = 0
-    # Packs that wait for a device are what makes an autoscaler add one.
+    sender, crashes = JobSender(mailbox), 0
     with (
-        patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(slots)),
-        removed_with_care(),
+        patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(slots)),  # waiting packs make an autoscaler add workers
+        ray_private.placement_groups_removed_once_placed(),
         interrupts.deferred() as check_signals,
     ):
-        while driver.has_packs and breakdowns < _BREAKDOWNS:
-            breakdowns += not _Round(driver, check_signals).run()
+        while driver.has_packs and crashes < _MOST_CRASHES:
+            if not _TunerRun(driver, sender, check_signals).run():
+                crashes += 1
 
 
-class _Over(Exception):
-    """Ends a Tuner without the snapshot that it would write to resume from. A sweep resumes from its store."""
+class _StopTuner(Exception):
+    """Ends a Tuner without the snapshot that it would write to resume from. A sweep resumes from its own folder."""
 
 
-class _Round(TrialProgressCallback):  # in place of Tune's own, which prints a line for each pack
-    """One Tuner. Its trials are tickets for a share of a device: each gets the first such pack when it starts."""
+class _TunerRun(TrialProgressCallback):  # this base class displaces Tune's own, which prints a line for each pack
+    """One Tuner, and the callback that connects it to the driver.
 
-    def __init__(self, driver: Driver, check_signals: Callable[[], None]) -> None:
-        self._driver, self._check_signals, self._post = driver, check_signals, Post()
-        self._waiting: defaultdict[tuple[int, float], deque[Pack]] = defaultdict(deque)
-        self._tickets: set[str] = set()  # that have no pack yet
-        self._running: dict[str, Pack] = {}
-        self._dealt = 0
+    A Tune trial is created with only its resources. It gets its pack when it starts: the first waiting pack that needs
+    those resources. So packs start in the driver's order, whichever trial Tune starts first.
+    """
+
+    def __init__(self, driver: Driver, sender: JobSender, check_signals: Callable[[], None]) -> None:
+        self._driver, self._sender, self._check_signals = driver, sender, check_signals
+        self._waiting: defaultdict[tuple[int, float], deque[Pack]] = defaultdict(deque)  # by threads and GPUs
+        self._unstarted: set[str] = set()  # the Tune trials that have no pack yet
+        self._running: dict[str, Pack] = {}  # by Tune trial
+        self._n_taken = 0
         self._error: BaseException | None = None
 
     def run(self) -> bool:
-        """False if Ray broke down. The packs that were out then count as failed."""
-        trainable = tune.with_resources(partial(train_pack, mailbox=self._post.mailbox), _resources)
-        how = tune.TuneConfig(
-            search_alg=_Dealer(self),
+        """Runs the Tuner to its end. Returns False if Ray crashed; the packs that were out then count as failed."""
+        trainable = tune.with_resources(partial(train_pack, mailbox=self._sender.mailbox), _resources)
+        tune_config = tune.TuneConfig(
+            search_alg=_PackSearcher(self),
             scheduler=_NewestFirst(),
             num_samples=-1,
             reuse_actors=True,
@@ -68,76 +73,74 @@ class _Round(TrialProgressCallback):  # in place of Tune's own, which prints a l
         )
         try:
             with tempfile.TemporaryDirectory() as folder:
-                where = tune.RunConfig(name="packs", storage_path=folder, verbose=0, callbacks=[self])
-                tune.Tuner(trainable, tune_config=how, run_config=where).fit()
+                run_config = tune.RunConfig(name="packs", storage_path=folder, verbose=0, callbacks=[self])
+                tune.Tuner(trainable, tune_config=tune_config, run_config=run_config).fit()
         except OSError as error:
             self._error = self._error or error
         except Exception:
             self._error = self._error or tune.TuneError(traceback.format_exc())
-        finally:
-            ray.kill(self._post.mailbox)
-        if isinstance(self._error, _Over):
+        if isinstance(self._error, _StopTuner):
             return True
         if self._error and not isinstance(self._error, ray.exceptions.RayError | tune.TuneError):
             raise self._error
-        cause = "".join(traceback.format_exception(self._error))
+        failed = Failed("".join(traceback.format_exception(self._error)))
         for pack in [*self._running.values(), *(pack for packs in self._waiting.values() for pack in packs)]:
-            self._driver.fail(pack, cause)
+            self._driver.receive(pack, failed)
         return False
 
-    def deal(self, ticket: str) -> dict[str, Any] | None:
-        with self._guard():
-            if self._dealt >= _PACKS_PER_ROUND or (pack := self._driver.take()) is None:
+    def next_config(self, trial_id: str) -> dict[str, Any] | None:
+        """Takes a pack from the driver, and returns the config of a Tune trial for it. None means not now."""
+        with self._errors_kept():
+            if self._n_taken >= _PACKS_PER_TUNER or (pack := self._driver.take()) is None:
                 return None
-            self._dealt += 1
+            self._n_taken += 1
             self._waiting[pack.threads, pack.gpus].append(pack)
-            self._tickets.add(ticket)
-            return {"ticket": ticket, "threads": pack.threads, "gpus": pack.gpus}
-        raise _Over
+            self._unstarted.add(trial_id)
+            return {"job_id": trial_id, "threads": pack.threads, "gpus": pack.gpus}
+        raise _StopTuner
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        with self._guard():
-            self._assign(trial)
-            self._post.send(trial.trial_id, self._driver.job(self._running[trial.trial_id]))
+        with self._errors_kept():
+            self._assign_pack(trial)
+            self._sender.send(trial.trial_id, self._driver.job(self._running[trial.trial_id]))
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any) -> None:
-        with self._guard():
-            news = result.pop(NEWS).content  # or Tune would keep it
-            if isinstance(news, Progress):
-                self._driver.note(self._running[trial.trial_id], news)
-            elif isinstance(news, str):
-                self._driver.fail(self._running.pop(trial.trial_id), news)
-            else:
-                self._driver.finish(self._running.pop(trial.trial_id), news)
+        with self._errors_kept():
+            pack = self._running[trial.trial_id]
+            for message in result.pop(MESSAGES).content:  # popped, since Tune would keep it
+                if isinstance(message, Completed | Failed):
+                    del self._running[trial.trial_id]
+                self._driver.receive(pack, message)
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        """Or failed. If it still has its pack, its worker is gone."""
-        with self._guard():
-            self._assign(trial)  # a worker that can never start must not be asked for without end
+        """Fails the pack of a Tune trial that has ended without a last message, which means that its worker died."""
+        with self._errors_kept():
+            self._assign_pack(trial)  # a worker that can never start must not be asked for without end
             if pack := self._running.pop(trial.trial_id, None):
                 cause = f"{trial.get_error() or ''}\nIts worker died, perhaps for lack of memory."
-                self._driver.fail(pack, cause)
+                self._driver.receive(pack, Failed(cause))
 
     on_trial_error = on_trial_complete
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        with self._guard():
+        """Stops the Tuner once it has nothing left to do, or after an error or a signal."""
+        with self._errors_kept():
             self._check_signals()
-            if not (self._tickets or self._running) and (self._dealt >= _PACKS_PER_ROUND or not self._driver.has_packs):
-                raise _Over
+            is_idle = not (self._unstarted or self._running)
+            if is_idle and (self._n_taken >= _PACKS_PER_TUNER or not self._driver.has_packs):
+                raise _StopTuner
         if self._error:
-            for trial in trials:  # Tune would wait for each to stop
-                if actor := trial.temporary_state.ray_actor:
-                    ray.kill(actor)
-            raise _Over
+            for actor in filter(None, map(ray_private.actor_of, trials)):
+                ray.kill(actor)
+            raise _StopTuner
 
-    def _assign(self, trial: Trial) -> None:
-        if trial.trial_id in self._tickets:
-            self._tickets.remove(trial.trial_id)
+    def _assign_pack(self, trial: Trial) -> None:
+        if trial.trial_id in self._unstarted:
+            self._unstarted.remove(trial.trial_id)
             self._running[trial.trial_id] = self._waiting[trial.config["threads"], trial.config["gpus"]].popleft()
 
     @contextmanager
-    def _guard(self) -> Iterator[None]:
+    def _errors_kept(self) -> Iterator[None]:
         """Keeps an error, such as a full disk, for the end of the step. Tune would wrap it, or blame the trial."""
         try:
             yield
@@ -145,20 +148,22 @@ class _Round(TrialProgressCallback):  # in place of Tune's own, which prints a l
             self._error = self._error or error
 
     def __getstate__(self) -> dict:
-        return {}  # Tune pickles its helpers
+        return {}  # Tune pickles its callbacks, but nothing is ever restored from that
 
 
 def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
     return tune.PlacementGroupFactory([{"CPU": config["threads"], "GPU": config["gpus"]}])
 
 
-class _Dealer(tune.search.Searcher):
-    def __init__(self, round: _Round) -> None:
+class _PackSearcher(tune.search.Searcher):
+    """A searcher that searches nothing: it asks the driver whether a pack is ready."""
+
+    def __init__(self, run: _TunerRun) -> None:
         super().__init__()
-        self._round = round
+        self._run = run
 
     def suggest(self, trial_id: str) -> Any:
-        return self._round.deal(trial_id)
+        return self._run.next_config(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         pass
@@ -168,7 +173,7 @@ class _Dealer(tune.search.Searcher):
 
 
 class _NewestFirst(tune.schedulers.FIFOScheduler):
-    """Which ticket a freed worker takes. Taking the oldest would cancel each new worker while it starts."""
+    """Gives a freed worker the newest pending trial. Giving it the oldest would cancel each new worker as it starts."""
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         return next((trial for trial in reversed(tune_controller.get_trials()) if trial.status == Trial.PENDING), None)

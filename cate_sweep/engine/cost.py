@@ -1,0 +1,103 @@
+"""The time and memory of one model's step, extrapolated from steps on two small batches."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from cate_sweep.engine.functional import FunctionalModel, tensors_of
+from cate_sweep.engine.layers import PRODUCTS
+from cate_sweep.engine.model import Batch, Model
+from cate_sweep.engine.rng import CountingRng
+from cate_sweep.engine.tracing import MemoryTrace
+
+# A step is traced alone and in float32. Stacking and bfloat16 add copies, and libraries add workspace.
+_MEMORY_MARGIN = 2
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one model needs for a step on a full batch. Sizes are in numbers, not in bytes."""
+
+    weights: int  # trained ones
+    frozen: int  # parameters that are not trained
+    buffers: int
+    calls: int  # of PyTorch functions, in the forward pass
+    products: float  # multiplications in the forward pass's matrix products and convolutions
+    allocated: float  # all the intermediate results of both passes
+    peak: float  # the most of those that exist at once, with the batch and its random numbers
+
+    @property
+    def seconds(self) -> float:
+        """A rough time for an uncompiled step on one core. It steers packing and compiling, and never a result."""
+        return 3e-5 * self.calls + 4e-11 * self.products + 3e-10 * self.allocated + 1e-9 * self.weights
+
+    @property
+    def state(self) -> int:
+        """What a model holds between steps: its weights, their gradient, Adam's two moments and the best epoch's."""
+        return 5 * self.weights + 2 * self.buffers
+
+    @property
+    def working(self) -> float:
+        """What a model needs during its step, on top of `state`."""
+        return _MEMORY_MARGIN * self.peak + 1.5 * self.frozen  # frozen weights, and their copy in bfloat16
+
+
+class _Meter(CountingRng):
+    """Counts the calls and the multiplications of a forward pass."""
+
+    def __init__(self, like: Tensor) -> None:
+        super().__init__(like)
+        self.calls = self.products = 0
+
+    def __torch_function__(self, func: Callable, types: Any, args: Sequence = (), kwargs: dict | None = None) -> Any:
+        result = super().__torch_function__(func, types, args, kwargs)
+        if isinstance(result, Tensor):
+            self.calls += 1
+            if func in PRODUCTS and len(args) > 1:
+                self.products += result.numel() * math.prod(args[1].shape[1:])
+            elif func.__name__ in ("matmul", "bmm") and args:
+                self.products += result.numel() * args[0].shape[-1]
+        return result
+
+
+def measure(model: Model, small: Batch, double: Batch, rows: int, evaluation_rows: int) -> Cost:
+    """Returns the cost of a step on `rows` samples. The batches are for a stack of one, and differ twofold in size."""
+    _, small_memory = _trace(model, small)
+    meter, memory = _trace(model, double)
+    growth = rows / double.x.shape[1]
+    # Evaluation keeps nothing for a backward pass, so it needs no more memory than a step on half as many samples.
+    memory_growth = max(rows, evaluation_rows / 2) / double.x.shape[1]
+    inputs = memory_growth * (2 * double.x.numel() + sum(meter.counts))
+    weights = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+    return Cost(
+        weights=weights,
+        frozen=sum(weight.numel() for weight in model.parameters()) - weights,
+        buffers=sum(buffer.numel() for buffer in model.buffers()),
+        calls=meter.calls,
+        products=growth * meter.products,
+        allocated=sum(_block_sizes(small_memory, memory, growth)) / 4,
+        peak=memory.peak(_block_sizes(small_memory, memory, memory_growth)) / 4 + inputs,
+    )
+
+
+def _trace(model: Model, batch: Batch) -> tuple[_Meter, MemoryTrace]:
+    weights, others = ({name: each.detach()[None] for name, each in part.items()} for part in tensors_of(model))
+    with MemoryTrace() as memory:
+        FunctionalModel(model, stacked=True, mixed=False).gradients(weights, others, batch, meter := _Meter(batch.x))
+    return meter, memory
+
+
+def _block_sizes(small: MemoryTrace, double: MemoryTrace, growth: float) -> list[float]:
+    """Returns the bytes of each block that a step would allocate on `growth` times the larger batch."""
+    if len(small.sizes) != len(double.sizes):  # the operations depend on the batch's size, and cannot be paired
+        return [size * max(growth, 1) for size in double.sizes]
+    return [_extrapolate(*pair, growth) for pair in zip(small.sizes, double.sizes, strict=True)]
+
+
+def _extrapolate(small: int, double: int, growth: float) -> float:
+    """Scales a result's size, which may be constant, linear or (as a Gram matrix is) quadratic in the batch's size."""
+    power = math.log2(double / small) if double > small > 0 else 0
+    return double * growth ** min(power, 2)

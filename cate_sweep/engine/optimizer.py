@@ -1,0 +1,56 @@
+"""Gradient clipping and Adam for all members of a stack at once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from cate_sweep.engine.model import Stage
+
+_ADAM_DEFAULTS = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
+
+
+class StackOptimizer:
+    """PyTorch's fused Adam on a (members, weights) tensor, in which each member has its own rates.
+
+    Neighbouring members with equal rates are updated as one tensor, so most steps are a single operation.
+    """
+
+    def __init__(self, weights: Tensor, stages: Sequence[Stage]) -> None:
+        self.gradient = torch.zeros_like(weights)
+        self.state = {"mean": torch.zeros_like(weights), "variance": torch.zeros_like(weights)}
+        self._weights = weights
+        self._decays = [stage.weight_decay for stage in stages]
+        self._max_norms = None
+        if stages[0].clip_norm is not None:
+            self._max_norms = weights.new_tensor([[stage.clip_norm] for stage in stages])
+        self._groups: dict[tuple[float, float], list[list[Tensor]]] = {}
+
+    def start_epoch(self, rates: Sequence[float], steps_taken: int) -> None:
+        """Sets each member's learning rate, and the number of steps that Adam's bias correction counts from."""
+        runs = defaultdict(list)
+        start = 0
+        for setting, members in groupby(zip(rates, self._decays, strict=True)):
+            stop = start + len(list(members))
+            runs[setting].append(slice(start, stop))
+            start = stop
+        tensors = self._weights, self.gradient, self.state["mean"], self.state["variance"]
+        self._groups = {}
+        for setting, slices in runs.items():
+            counters = torch.full([len(slices)], steps_taken, dtype=torch.float32, device=self._weights.device)
+            self._groups[setting] = [*([tensor[rows] for rows in slices] for tensor in tensors), list(counters)]
+
+    def clip(self) -> None:
+        """Does what `clip_grad_norm_` does to each member's gradient, if the stage asks for it."""
+        if self._max_norms is not None:
+            norms = torch.linalg.vector_norm(self.gradient, dim=1, keepdim=True)
+            self.gradient.mul_((self._max_norms / (norms + 1e-6)).clamp(max=1))
+
+    def step(self) -> None:
+        """Updates the weights from `gradient`."""
+        for (lr, decay), (weights, gradients, means, variances, counters) in self._groups.items():
+            settings: dict = _ADAM_DEFAULTS | {"lr": lr, "weight_decay": decay}
+            adam(weights, gradients, means, variances, [], counters, fused=True, **settings)

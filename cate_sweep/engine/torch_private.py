@@ -1,0 +1,29 @@
+"""The private names of PyTorch that the engine needs, because no public one does the same job.
+
+A test fails if one of them disappears.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+class DispatchMode(TorchDispatchMode):
+    """A mode that sees every operation, those of the backward pass included."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or else the first operation imports Dynamo, which takes two seconds
+
+
+def times_changed(tensor: Tensor) -> int:
+    """Returns how often a tensor has been changed in place."""
+    return tensor._version
+
+
+def load_library(path: Path) -> Callable[[list[Tensor]], list[Tensor]]:
+    """Loads a CPU library made by AOTInductor. The public loader imports all of Inductor, which takes two seconds."""
+    return torch._C._aoti.AOTIModelContainerRunnerCpu(str(path), 1).run

@@ -1,0 +1,94 @@
+"""Finding this machine's NVIDIA GPUs, and saying why PyTorch cannot use them if it cannot."""
+
+import os
+import re
+import subprocess
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from cate_sweep.errors import InputError
+
+_LOWEST_DRIVER = {"12": 525, "13": 580}  # for each major version of CUDA
+_OLDER_BUILD = "install PyTorch's build for CUDA 12.6 (cu126)"
+_NO_DEVICES = 6  # the exit status of nvidia-smi where a scheduler or a container hides them all
+
+
+class Driver(NamedTuple):
+    """What NVIDIA's driver says, whatever PyTorch can make of it."""
+
+    gpus: list[str]
+    version: str | None = None
+    error: str | None = None  # where the machine has a GPU, but the driver does not answer
+
+
+def query_driver() -> Driver:
+    """Asks `nvidia-smi`. A machine without that program counts as having no GPU."""
+    command = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
+    except OSError:
+        return Driver([])
+    except subprocess.TimeoutExpired:
+        return Driver([], error="nvidia-smi hangs")
+    if done.returncode:
+        is_broken = done.returncode != _NO_DEVICES and _has_nvidia_card()
+        return Driver([], error=" ".join((done.stdout + done.stderr).split())[:200].rstrip(".") if is_broken else None)
+    rows = [line.rpartition(",") for line in done.stdout.splitlines() if "," in line]
+    return Driver([name.strip() for name, _, _ in rows], rows[0][2].strip() if rows else None)
+
+
+def gpu_problem() -> str | None:
+    """Returns the cause and the fix if this machine has a GPU that PyTorch cannot train on, or else None."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
+    with warnings.catch_warnings(action="ignore"):  # PyTorch's own are long, and do not stop it
+        if torch.cuda.is_available():
+            return next(filter(None, map(_missing_kernels, range(torch.cuda.device_count()))), None)
+        return _why_unavailable(query_driver())
+
+
+def require_usable_gpus() -> None:
+    """Raises `InputError` unless this machine has GPUs and PyTorch can train on all of them."""
+    if problem := gpu_problem():
+        raise InputError(f"{problem} To train on the CPU instead, use --set device=cpu.")
+    if not torch.cuda.is_available():
+        raise InputError("device: cuda is asked for, but PyTorch finds no GPU here. Use --set device=cpu.")
+
+
+def _why_unavailable(driver: Driver) -> str | None:
+    if driver.error:
+        return f"This machine's NVIDIA driver does not work ({driver.error}). Restart it, or install the driver again."
+    if not driver.gpus and not torch.cuda.device_count():
+        return None
+    start = f"This machine has a GPU ({driver.gpus[0]})" if driver.gpus else "This machine has a GPU"
+    if torch.version.cuda is None:
+        return f"{start}, but PyTorch {torch.__version__} is built without CUDA. Install one of its CUDA builds."
+    lowest = _LOWEST_DRIVER.get(torch.version.cuda.partition(".")[0], 0)
+    if driver.version and int(driver.version.partition(".")[0]) < lowest:
+        return (
+            f"{start}, but its driver is {driver.version}, and PyTorch's CUDA {torch.version.cuda} needs {lowest} or "
+            f"newer. Update the driver, or {_OLDER_BUILD}."
+        )
+    return (
+        f"{start}, but PyTorch cannot start CUDA {torch.version.cuda} on it. "
+        f"Check CUDA_VISIBLE_DEVICES and the driver's version, or {_OLDER_BUILD}."
+    )
+
+
+def _missing_kernels(index: int) -> str | None:
+    """A GPU runs the kernels of its own generation up to its own revision, and can compile PTX for any older one."""
+    major, minor = torch.cuda.get_device_capability(index)
+    own = 10 * major + minor
+    built = [(kind, int(number)) for kind, number in re.findall(r"(sm|compute)_(\d+)", str(torch.cuda.get_arch_list()))]
+    if not built or any(number <= own and (kind == "compute" or number // 10 == major) for kind, number in built):
+        return None
+    fix = _OLDER_BUILD if own < min(number for _, number in built) else "install a PyTorch built for a newer CUDA"
+    name = torch.cuda.get_device_name(index)
+    return f"PyTorch {torch.__version__} has no kernels for this machine's {name} (sm_{own}). To use it, {fix}."
+
+
+def _has_nvidia_card() -> bool:
+    return any(path.read_text().strip() == "0x10de" for path in Path("/sys/bus/pci/devices").glob("*/vendor"))

@@ -1,0 +1,80 @@
+"""The Ray Tune executor. Importing it loads neither Ray nor PyTorch, so Ray can start before a sweep is planned."""
+
+import gc
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cate_sweep.execution.logs import RAY_LOG, diverted
+from cate_sweep.execution.ray_tune import session
+from cate_sweep.execution.ray_tune.machines import Machine, expected, live
+
+if TYPE_CHECKING:
+    from cate_sweep.execution.driver import Driver
+
+_MOST_PRELOADED = 8  # workers; the plan may not need more
+
+
+class RayExecutor(ExitStack):
+    """Trains each pack as a Ray Tune trial, on the cluster at `address` or else on a private Ray on this machine.
+
+    Ray starts on first use, and stops at the end of the executor's `with` block.
+    """
+
+    def __init__(self, folder: Path, address: str | None) -> None:
+        super().__init__()
+        self._log, self._address = folder / RAY_LOG, address
+        self._started = False
+        self._mailbox: Any = None
+
+    def start(self) -> None:
+        """Starts or joins Ray, unless that is done. A private Ray's workers begin to import PyTorch at once."""
+        if self._started:
+            return
+        self._started = True
+        if self._address:
+            self.enter_context(session.joined(self._address))
+            return
+        with diverted(self._log):
+            self.enter_context(session.embedded())
+            import ray
+
+            self._start_mailbox()  # first, so that it does not take one of the prepared workers
+            preload = ray.remote(_preload)
+            for _ in range(min(int(ray.cluster_resources()["CPU"]), _MOST_PRELOADED)):
+                preload.remote()
+
+    def expected_machines(self, wait: bool) -> list[Machine]:
+        """Returns the cluster's machines, with those that its autoscaler may add."""
+        self.start()
+        return expected(wait)
+
+    def machines(self) -> list[Machine]:
+        self.start()
+        return live()
+
+    def execute(self, driver: "Driver", slots: int) -> None:
+        self.start()
+        with diverted(self._log):
+            from cate_sweep.execution.ray_tune.tuner import tune_packs
+
+            tune_packs(driver, slots, self._mailbox or self._start_mailbox())
+
+    def _start_mailbox(self) -> Any:
+        import ray
+
+        from cate_sweep.execution.ray_tune.mailbox import start_mailbox
+
+        self._mailbox = start_mailbox()
+        self.callback(ray.kill, self._mailbox)
+        return self._mailbox
+
+
+def _preload() -> None:
+    """Imports what a pack needs into an idle worker, which Tune then takes for a trial."""
+    gc.disable()  # imports make no garbage, yet searching for it takes a fifth of their time
+    import_module("cate_sweep.execution.ray_tune.trainable")
+    import_module("cate_sweep.execution.worker")
+    gc.freeze()
+    gc.enable()
