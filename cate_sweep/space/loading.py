@@ -63,7 +63,7 @@ def _path_of(key: str) -> list[str]:
     path = key.split(".")
     if len(path) > 2 and path[0] in ("params", "studies"):
         for place in range(1 if path[0] == "params" else 2, len(path) - 1):
-            if path[place] in ("protocol", "preprocessing"):
+            if path[place] in ("protocol", "preprocessing", "dataset"):
                 return [*path[:place], f"{path[place]}.{path[place + 1]}", *path[place + 2 :]]
     return path
 

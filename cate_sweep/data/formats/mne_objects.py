@@ -12,6 +12,7 @@ from cate_sweep.data.channels import ChannelChoice, choose_channels
 from cate_sweep.data.formats.options import FileOptions
 from cate_sweep.data.formats.triggers import trigger_channels, trigger_events
 from cate_sweep.data.recording import Event, Recording, Segment
+from cate_sweep.data.sessions import Session
 from cate_sweep.data.units import MICROVOLTS
 from cate_sweep.errors import InputError
 
@@ -25,17 +26,21 @@ def is_mne(value: object) -> bool:
     return any(kind.__name__ in ("BaseRaw", "BaseEpochs") for kind in type(value).__mro__)
 
 
-def from_mne(eeg: Any, **fields: Any) -> Recording:
+def from_mne(eeg: Any, *, subject: str = "1", session: Session = 1, label: str = "", name: str = "") -> Recording:
     """Makes a recording of an `mne.io.Raw` or an `mne.Epochs`, with its events and its marks of bad data.
 
     Args:
         eeg: The Raw or Epochs, in volts. It is not changed.
-        fields: Any of `subject`, `session`, `label` and `name`.
+        subject: Whose EEG it is.
+        session: The session's number or name.
+        label: The class of all of it, where no events name the classes.
+        name: What messages call it, usually its file.
 
     Example:
         from_mne(mne.io.read_raw("s1.vhdr"), subject="s1", session="pre")
     """
-    return replace(convert(eeg, fields.get("name", type(eeg).__name__), FileOptions()), **fields)
+    recording = convert(eeg, name or type(eeg).__name__, FileOptions())
+    return replace(recording, subject=subject, session=session, label=label)
 
 
 def convert(
