@@ -111,7 +111,7 @@ def _check_networks(topic: str, options: Options) -> Finding:
     def check() -> Finding:
         networks = example_networks()
         notices = [notice for network in networks for notice in compare_with_cpu(network, options)]
-        text = f"{len(networks)} networks train {way}, as they do on the CPU in float64"
+        text = f"{len(networks)} networks train {way}, as plain steps on the CPU do"
         return Finding("warning", topic, " ".join([f"{text}.", *notices])) if notices else Finding("ok", topic, text)
 
     return _guarded(topic, check, f"That was {way}. {hint}")

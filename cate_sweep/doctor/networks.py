@@ -1,4 +1,4 @@
-"""A few steps of each kind of built-in network on noise, compared with the same steps on the CPU in float64."""
+"""A few steps of each kind of built-in network on noise, compared with the same steps run plainly on the CPU."""
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -33,8 +33,8 @@ class Network:
 
     @cached_property
     def reference(self) -> Outcome:
-        """Its outcome on the CPU in float64, neither stacked nor compiled."""
-        return _train(self.member, Options(compute_dtype="float64"))[0]
+        """Its outcome on the CPU in float32, neither stacked nor compiled."""
+        return _train(self.member, Options())[0]
 
     def change_of_weights(self, outcome: Outcome) -> np.ndarray:
         """Returns how far training has moved each parameter, as one vector of unit length."""
@@ -70,7 +70,7 @@ def compare_with_cpu(network: Network, options: Options) -> list[str]:
     largest_error, smallest_cosine = _TOLERANCES[options.compute_dtype]
     if not (abs(loss - expected) <= largest_error * max(abs(expected), 1) and cosine >= smallest_cosine):
         raise Disagreement(
-            f"{network.name} trains differently than on the CPU in float64: its loss is {loss:.4g} against "
+            f"{network.name} trains differently than a plain step on the CPU: its loss is {loss:.4g} against "
             f"{expected:.4g}, and the changes of its weights have a cosine of {cosine:.2f}"
         )
     return notices

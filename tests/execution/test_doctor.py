@@ -52,7 +52,7 @@ def test_every_network_passes_as_a_gpu_would_run_it(cuda_graphs, dtype):
     options = Options("cpu", dtype, recorded=True)
     for network in example_networks():
         assert compare_with_cpu(network, options) == compare_with_cpu(network, replace(options, stacked=True)) == []
-    assert len(cuda_graphs) == 3 * len(example_networks())
+    assert len(cuda_graphs) == 2 * len(example_networks())
 
 
 @pytest.mark.slow
