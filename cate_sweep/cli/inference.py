@@ -19,12 +19,14 @@ def export(
     task: Choice = None,
     subject: Choice = None,
     session: Choice = None,
+    fold: Choice = None,
     seed: Choice = None,
     trial: Choice = None,
     method: Annotated[str | None, typer.Option(metavar="FILE.py:CLASS", help="Your own method, if it moved.")] = None,
 ) -> None:
     """Write one trial's model, with its preprocessing, scaling, channels and classes."""
-    selection = {"study": study, "config": config, "task": task, "subject": subject, "session": session, "seed": seed}
+    selection = {"study": study, "config": config, "task": task, "subject": subject, "session": session}
+    selection |= {"fold": fold, "seed": seed}
     typer.echo(f"Wrote {cate_sweep.export(folder, out, **selection, trial=trial, method=method)}", err=True)
 
 

@@ -126,7 +126,7 @@ class Stage:
         batch_size: The number of samples in a step, or of each domain's samples if `by_domain`.
         settings: The model's keyword arguments, as plain values. Models with other settings train in other packs.
         data: "train" for the training samples, or "source" for the task's source corpus.
-        labelled: False hides the labels. A source never shows them.
+        labelled: Whether the model is shown labels. By default it is on the training samples, and not on a source.
         companion: Where the unlabelled samples of `Batch.other` come from.
         by_domain: Whether a batch holds `batch_size` samples of each training subject, one subject after another.
         lr: Adam's learning rate. This and the arguments after it may differ between the models of a pack.
@@ -146,7 +146,7 @@ class Stage:
     batch_size: int
     settings: Mapping[str, Any] = field(default_factory=dict)
     data: Literal["train", "source"] = "train"
-    labelled: bool = True
+    labelled: bool | None = None
     companion: Literal["source", "test"] | None = None
     by_domain: bool = False
     lr: float = 1e-3
@@ -163,6 +163,11 @@ class Stage:
             raise ValueError("define the model at the top of its file, and pass it parameters through settings")
         if self.epochs < 1 or self.batch_size < 2:
             raise ValueError("a stage needs at least 1 epoch, and batches of at least 2")
+
+    @property
+    def sees_labels(self) -> bool:
+        """Whether `Batch.y` holds labels."""
+        return self.data == "train" if self.labelled is None else self.labelled
 
     def build(self, shape: Shape, seed: int) -> Model:
         """Returns a new model whose first weights follow from the seed."""

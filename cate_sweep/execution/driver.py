@@ -67,7 +67,7 @@ class Driver:
             pack.options,
             pack.threads,
             pack.checkpoint_seconds,
-            keep_weights=not stage_runs[0].is_last or self._plan.space.keep_models,
+            keep_weights=any(each.has_heirs for each in stage_runs) or self._plan.space.keep_models,
             embedded=frozenset(embedded),
             inherited={id: self._weights(id) for id in parents},
             checkpoints={each.id: saved for each in stage_runs if (saved := self._checkpoints.read(each.id))},

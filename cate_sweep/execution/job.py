@@ -2,9 +2,9 @@
 
 import json
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from cate_sweep.engine.pack import Arrays, Data, Member, Options, Outcome
-from cate_sweep.execution.metrics import scores
+from cate_sweep.metrics import score, scores
 from cate_sweep.planning.trials import StageRun
 
 _LIBRARIES = "cate-sweep", "torch", "ray", "numpy", "scipy", "pywavelets", "mne", "pyarrow"
@@ -40,6 +40,7 @@ class Finished(NamedTuple):
     columns: dict[str, Any]  # of its trials' rows
     probabilities: np.ndarray | None = None  # None unless it is a last stage that stayed finite
     embeddings: np.ndarray | None = None
+    by_subject: Sequence[dict[str, Any]] = ()  # the scores of each subject, where the model is tested on several
 
 
 def members_of(job: Job) -> list[Member]:
@@ -61,14 +62,19 @@ def members_of(job: Job) -> list[Member]:
 def _data(stage_run: StageRun, samples: Callable[[Any], Any]) -> Data:
     """Returns the samples and labels that a stage may see. Only a last stage gets validation and test samples."""
     stage, split = stage_run.stage, stage_run.split
-    x = samples(split.source) if stage.data == "source" else samples(split)[0]
-    y = split.labels(split.train) if stage_run.labelled else np.zeros(len(x), np.int16)
-    other = stage.companion and (samples(split.source) if stage.companion == "source" else samples(split)[2])
+    shape, domains, source = stage_run.shape, stage_run.domains, stage_run.source
+    y, validation_y = split.training_labels(stage_run.seed)
+    if source and stage.data == "source":
+        x, y = samples(source), source.training_labels(stage_run.seed)
+    else:
+        x, y = samples(split)[0], y if stage_run.labelled else np.zeros_like(y)
+    other = stage.companion and (samples(source) if stage.companion == "source" else samples(split)[2])
     if not stage_run.is_last:
-        return Data(stage_run.shape, x, y, stage_run.domains, other)
+        return Data(shape, x, y, domains, other)
     _, validation, test = samples(split)
-    labelled = (validation, split.labels(split.validation)) if len(validation) else None
-    return Data(stage_run.shape, x, y, stage_run.domains, other, labelled, test, split.keep_best)
+    labelled = (validation, validation_y) if len(validation) else None
+    select_by = None if split.select_by == "accuracy" else partial(score, split.select_by)
+    return Data(shape, x, y, domains, other, labelled, test, split.keep_best, select_by)
 
 
 def result_of(job: Job, stage_run: StageRun, outcome: Outcome) -> Finished:
@@ -81,15 +87,25 @@ def result_of(job: Job, stage_run: StageRun, outcome: Outcome) -> Finished:
     if probabilities is None or not (np.isfinite(probabilities).all() and np.isfinite(outcome.history["loss"]).all()):
         return Finished(outcome.history, outcome.weights, columns)
     probabilities = probabilities.astype(np.float32)
-    y = stage_run.split.labels(stage_run.split.test)
-    columns |= scores(y, probabilities) | {"reported_epoch": outcome.epoch}
-    by_epoch = np.mean(outcome.predictions == y, axis=1)
-    by_epoch[outcome.epoch - 1] = columns["accuracy"]  # the reported epoch was also evaluated at full precision
-    columns["accuracy_best_test_epoch"] = float(by_epoch.max())
+    split = stage_run.split
+    y, ends = split.labels(split.test), np.cumsum(split.test_part.sample_counts(split.view))
+    by_subject = [_test_scores(y, probabilities, outcome, rows) for rows in np.split(np.arange(len(y)), ends[:-1])]
+    columns["reported_epoch"] = outcome.epoch
+    if len(by_subject) == 1:
+        columns |= by_subject.pop()
     for name in {"validation_accuracy", "validation_score"} & outcome.history.keys():
         columns[name] = float(outcome.history[name][outcome.epoch - 1])
     embeddings = outcome.embeddings if stage_run.id in job.embedded else None
-    return Finished(outcome.history, outcome.weights, columns, probabilities, embeddings)
+    return Finished(outcome.history, outcome.weights, columns, probabilities, embeddings, by_subject)
+
+
+def _test_scores(y: np.ndarray, probabilities: np.ndarray, outcome: Outcome, rows: np.ndarray) -> dict[str, Any]:
+    """Returns the metrics of some of the test samples, and the accuracy that their best epoch would have given."""
+    assert outcome.predictions is not None
+    found = scores(y[rows], probabilities[rows])
+    by_epoch = np.mean(outcome.predictions[:, rows] == y[rows], axis=1)
+    by_epoch[outcome.epoch - 1] = found["accuracy"]  # the reported epoch was also evaluated at full precision
+    return found | {"accuracy_best_test_epoch": float(by_epoch.max())}
 
 
 @cache

@@ -145,7 +145,7 @@ class Packer:
 def _pack_key(stage_run: StageRun) -> Hashable:
     """Returns a key that is equal for stage runs that can train in one pack."""
     stage, split = stage_run.stage, stage_run.split
-    others = stage.companion and (len(split.source or ()), split.sizes[2])
+    others = stage.companion and (len(stage_run.source or ()), split.sizes[2])
     tested = stage_run.is_last and (split.sizes, split.keep_best)
     schedule = stage.name, stage.epochs, stage_run.seed, stage_run.compute_dtype
     return stage.network, stage_run.shape, stage_run.domains, others, tested, schedule

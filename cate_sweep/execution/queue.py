@@ -61,7 +61,7 @@ class Queue:
     def finish(self, stage_run: StageRun, history: Arrays) -> None:
         """Marks a stage run as done, which makes those that start from it ready."""
         self._open.remove(stage_run.id)
-        if not stage_run.is_last:
+        if stage_run.has_heirs:
             self.histories[stage_run.id] = history
             self._ready += self._waiting.pop(stage_run.id, [])
 
@@ -97,4 +97,4 @@ class Queue:
         for pack in packs:
             first = pack.stage_runs[0]
             seconds = len(pack.stage_runs) * self._costs.seconds(first)
-            heapq.heappush(self._packs, (first.is_last, -seconds, next(self._order), pack))
+            heapq.heappush(self._packs, (not first.has_heirs, -seconds, next(self._order), pack))

@@ -14,13 +14,16 @@ from cate_sweep.execution.job import Finished
 from cate_sweep.hashing import digest
 from cate_sweep.methods.registry import user_files
 from cate_sweep.planning.trials import Trial
+from cate_sweep.protocols.split import Split
 from cate_sweep.source_code import code_hash
 from cate_sweep.store import notes
-from cate_sweep.store.format import ADDED_COLUMNS, SCHEMAS, TRIAL_COLUMNS, Kind
+from cate_sweep.store.format import ADDED_COLUMNS, SCHEMAS, TRIAL_COLUMNS, Kind, table_of
 
 log = logging.getLogger(__name__)
 
 Columns = dict[str, Any]
+
+_VALIDATION = "validation_accuracy", "validation_score"
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,20 @@ class Result:
         """Whether the trial has scores."""
         return self.divergence is None
 
+    @cached_property
+    def validation(self) -> Columns:
+        """The validation scores of the reported epoch. Those of a calibrated model are from before its calibration."""
+        base = self.trial.split.calibration and self.trial.last.parent
+        if not base:
+            return {name: self.last.columns.get(name) for name in _VALIDATION}
+        history = self.histories[base.stage.name]
+        epoch = history["validation_score"].argmax() if base.split.keep_best else -1
+        return {name: float(history[name][epoch]) if name in history else None for name in _VALIDATION}
+
     @property
     def validation_score(self) -> float | None:
         """The score by which a search ranks the trial, or None if it diverged."""
-        return self.last.columns.get("validation_accuracy") if self.ok else None
+        return self.validation["validation_score"] if self.ok else None
 
 
 def tables(results: Sequence[Result], protocol: str) -> dict[Kind, pa.Table]:
@@ -83,8 +96,8 @@ def _trial(result: Result, protocol: str) -> Columns:
     return {
         **{name: value for name, value in metrics.items() if name not in TRIAL_COLUMNS},
         **trial.config.columns,
-        **(result.last.columns if result.ok else {name: result.last.columns[name] for name in provenance}),
-        **dict(zip(("n_train", "n_validation", "n_test"), split.sizes, strict=True)),
+        **(_scores(result) if result.ok else {name: result.last.columns[name] for name in provenance}),
+        **_sizes(split),
         "trial_id": trial.id,
         **trial.coordinates,
         "source": trial.task.source,
@@ -97,7 +110,6 @@ def _trial(result: Result, protocol: str) -> Columns:
         "cut_in_recording": split.cut_in_recording,
         "n_channels": len(split.view.channels),
         "validation_metric": split.select_by if split.trained.validation_part else None,
-        "validation_score": result.validation_score,
         "majority_share": np.bincount(split.labels(split.test)).max() / split.sizes[2],
         "compute_dtype": trial.last.compute_dtype,
         "data_fingerprint": digest(split.fingerprint, split.source and split.source.fingerprint),
@@ -108,11 +120,27 @@ def _trial(result: Result, protocol: str) -> Columns:
     }
 
 
+def _scores(result: Result) -> Columns:
+    """Returns a trial's scores. A fold's model has scores for each of its subjects, and the trial takes its own."""
+    place, _ = result.trial.split.place_in_fold()
+    return result.last.columns | (result.last.by_subject[place] if result.last.by_subject else {}) | result.validation
+
+
+def _sizes(split: Split) -> Columns:
+    """Returns the numbers of samples. A calibrated model was trained on the other subjects and on its own clips."""
+    n_train, n_validation, n_test = split.sizes
+    if split.calibration:
+        n_others, n_validation, _ = split.calibration.base.sizes
+        n_train += n_others
+    return {"n_train": n_train, "n_validation": n_validation, "n_test": n_test}
+
+
 def _method_revision(trial: Trial) -> str:
     """Returns the method's revision and a hash of its code. For a user's method, that names its copy in `code/`."""
     method = trial.config.method
     files = user_files(type(method))
-    version = files.version if files else digest([code_hash(each.stage.model) for each in trial.last.chain])
+    models = [each.stage.model for each in trial.last.chain if not each.split.calibration]
+    version = files.version if files else digest([code_hash(model) for model in models])
     return f"{method.revision}+{version}"
 
 
@@ -134,6 +162,7 @@ def _epochs(trial: Trial, stage: str, history: Arrays) -> Columns:
 def _predictions(result: Result) -> Columns:
     split, probabilities = result.trial.split, result.last.probabilities
     assert probabilities is not None
+    probabilities = probabilities[split.place_in_fold()[1]]
     corpus, rows = split.view.corpus, split.view.first_rows(split.test)
     return {
         "trial_id": [result.trial.id] * len(rows),
@@ -146,7 +175,9 @@ def _predictions(result: Result) -> Columns:
 def _embeddings(result: Result) -> Columns:
     split, embeddings = result.trial.split, result.last.embeddings
     assert embeddings is not None
-    rows = split.view.first_rows(split.test)[embedded_rows(split.sizes[2])]
+    places, (_, own) = embedded_rows(result.trial.last.split.sizes[2]), split.place_in_fold()
+    is_own = (places >= own.start) & (places < own.stop)
+    rows, embeddings = split.view.first_rows(split.test)[places[is_own] - own.start], embeddings[is_own]
     return {
         "trial_id": [result.trial.id] * len(rows),
         "label": split.view.corpus.label[rows].tolist(),
@@ -155,10 +186,9 @@ def _embeddings(result: Result) -> Columns:
 
 
 def _table(schema: pa.Schema, blocks: Sequence[Columns]) -> pa.Table:
-    """Stacks blocks of rows into one table. A column that the schema lacks takes the type of its values."""
+    """Stacks blocks of rows into one table. A block may lack any column."""
     columns: dict[str, list] = {name: [] for names in (schema.names, *blocks) for name in names}
     for block in blocks:
         for name, column in columns.items():
             column.extend(block[name] if name in block else [None] * len(block["trial_id"]))
-    types = dict(zip(schema.names, schema.types, strict=True))
-    return pa.table({name: pa.array(column, types.get(name)) for name, column in columns.items()})
+    return table_of(schema, columns)

@@ -29,6 +29,7 @@ def export(
     task: str | None = None,
     subject: str | int | None = None,
     session: str | int | None = None,
+    fold: str | int | None = None,
     seed: str | int | None = None,
     trial: str | None = None,
     method: str | None = None,
@@ -45,6 +46,7 @@ def export(
         task: The task's name.
         subject: The tested subject.
         session: The trial's session.
+        fold: The trial's fold, from 1.
         seed: The trial's seed.
         trial: The trial's id, which is enough on its own.
         method: Your own method as "file.py:Class", if the file that the sweep ran has since moved or changed.
@@ -56,7 +58,7 @@ def export(
     if out.exists():
         raise InputError(f"{out} exists. Remove it, or choose another --out.")
     selection = {"study": study, "config": config, "task": task, "subject": subject, "session": session}
-    selection |= {"seed": seed, "trial": trial}
+    selection |= {"fold": fold, "seed": seed, "trial": trial}
     trial_id = select_trial(results, {key: str(value) for key, value in selection.items() if value is not None})
     _decoder(results, trial_id, method).write(out)
     return out

@@ -12,12 +12,13 @@ from cate_sweep.planning.trials import Trial
 from cate_sweep.space import Space
 from cate_sweep.store import Results
 
-_KEYS = ["study", "config", "task", "subject", "session", "seed", "trial"]
+_KEYS = ["study", "config", "task", "subject", "session", "fold", "seed", "trial"]
 
 
 def select_trial(results: Results, selection: dict[str, str]) -> str:
     """Returns the id of the one trial that has the selected values. If several do, the error lists the choices."""
     members = results.plan.members.to_pandas(integer_object_nulls=True).rename(columns={"trial_id": "trial"})
+    members = members.reindex(columns=[*_KEYS, "chosen"])  # version 0.1.0 had no folds
     for key, value in selection.items():
         if key == "session":
             value = str(parse_session(value))
@@ -61,6 +62,6 @@ def rebuild_trial(results: Results, space: Space, trial_id: str, method: str | N
         if task.title == member["task"]:
             builder.add(task, config)
     for trial in builder.trials.values():
-        if all(member.get(key) == value for key, value in trial.coordinates.items()):
+        if all(str(member.get(key)) == str(value) for key, value in trial.coordinates.items()):
             return trial
     raise InputError(f"The data has changed since {results.folder} ran. Run the sweep again.")

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.errors import InputError
+from cate_sweep.hashing import digest
 from cate_sweep.methods import place_of
 from cate_sweep.methods.method import Context
 from cate_sweep.planning import identity
+from cate_sweep.planning.calibration import calibration_stage
 from cate_sweep.planning.config import Config
 from cate_sweep.planning.trials import StageRun, Trial
 from cate_sweep.protocols.split import Split
@@ -15,7 +17,7 @@ from cate_sweep.space import Task
 
 def context_of(split: Split) -> Context:
     """Returns what a split offers to a method beside its labelled training data."""
-    return Context(has_source=split.source is not None, has_domains=len(split.domains) > 1)
+    return Context(has_source=split.source is not None, has_domains=len(split.trained.train_part) > 1)
 
 
 class StageChain:
@@ -37,26 +39,30 @@ class StageChain:
 
     def _problems(self, context: Context) -> Iterator[str]:
         """Yields each reason why the stages cannot run, as the end of a sentence that starts with the method."""
-        if not self.stages or self.stages[-1].data != "train" or not self.stages[-1].labelled:
-            yield "must end with a stage on the labelled training data."
+        if not self.stages or not self.stages[-1].sees_labels:
+            yield "must end with a stage on the labelled training data, or on the labelled source."
         if len({stage.name for stage in self.stages}) < len(self.stages):
             yield "has two stages of one name. Rename one."
         for stage in self.stages:
             if "source" in (stage.data, stage.companion) and not context.has_source:
-                yield f"needs a source corpus for its '{stage.name}' stage. Use protocol: cross-corpus."
+                yield f"needs a source corpus for its '{stage.name}' stage. Add a 'source' to the task."
             if stage.by_domain and not (context.has_domains and stage.data == "train"):
-                yield "needs several subjects to train on. Use protocol: leave-one-subject-out, with enough subjects."
+                yield "needs several subjects to train on. Use protocol: leave-one-subject-out or cross-subject."
 
     def trial(self, task: Task, split: Split, seed: int, dtype: ComputeDtype, known: dict[str, StageRun]) -> Trial:
         """Returns the trial of one split and seed. It reuses the stage runs in `known`, and adds its new ones there."""
         if dtype == "bfloat16" and split.view.scaling == "none":
             dtype = "float32"  # bfloat16 would round away small changes to large inputs
+        steps = [(stage, key, split.trained) for stage, key in zip(self.stages, self._keys, strict=True)]
+        if split.calibration:
+            stage = calibration_stage(self.stages[-1], split.calibration)
+            steps.append((stage, digest(stage.name, stage.epochs, stage.lr), split))  # its parent's id covers the rest
         parent = None
-        for stage, key in zip(self.stages, self._keys, strict=True):
-            is_last = stage is self.stages[-1]
-            id = identity.stage_run_id(parent.id if parent else None, key, stage, split, seed, dtype, is_last)
+        for place, (stage, key, data) in enumerate(steps, start=1):
+            is_last = place >= len(self.stages)  # a calibration's base is tested too: it is the point at 0 clips
+            id = identity.stage_run_id(parent.id if parent else None, key, stage, data, seed, dtype, is_last)
             if id not in known:
-                known[id] = StageRun(id, stage, split, seed, dtype, parent, is_last, self.config.method_name)
+                known[id] = StageRun(id, stage, data, seed, dtype, parent, is_last, self.config.method_name)
             parent = known[id]
         assert parent
         return Trial(identity.trial_id(parent.id, self._config_key, task, split), task, self.config, parent, split)

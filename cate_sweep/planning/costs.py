@@ -52,8 +52,7 @@ class Costs:
 
     def source_bytes(self, stage_run: StageRun) -> float:
         """Returns the memory of the source corpus, which a pack holds once."""
-        uses_source = "source" in (stage_run.stage.data, stage_run.stage.companion)
-        samples = len(stage_run.split.source or ()) if uses_source else 0
+        samples = len(stage_run.source or ())
         return _bytes_per_number(stage_run) * samples * math.prod(stage_run.shape.sample)
 
     def step_bytes(self, stage_run: StageRun) -> float:

@@ -12,6 +12,7 @@ from cate_sweep.hashing import digest
 from cate_sweep.methods.method import Method
 from cate_sweep.methods.registry import user_code_hash, user_files
 from cate_sweep.planning.config import Config
+from cate_sweep.planning.trials import source_of
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.protocols.split import Split
 from cate_sweep.source_code import code_hash
@@ -38,9 +39,9 @@ def stage_run_id(
     A stage that reads only the source therefore has the same id for all tested subjects, and is trained once.
     """
     data: dict[str, object] = {}
-    if split.source and "source" in (stage.data, stage.companion):
-        data["source"] = split.source.fingerprint
-    if stage.data == "train" or stage.companion == "test":
+    if source := source_of(stage, split):
+        data["source"] = source.fingerprint
+    if stage.data == "train" or stage.companion == "test" or is_last:
         data |= {"target": split.fingerprint, "keep_best": split.keep_best}
     return digest(parent, key, data, seed, dtype, is_last)
 
@@ -56,7 +57,8 @@ def config_key(config: Config) -> str:
 
 def trial_id(last_stage_run: str, key: str, task: Task, split: Split) -> str:
     """Identifies one row of results. Trials that train alike share their stage runs, but each has its own row."""
-    return digest(last_stage_run, key, task.source, task.target, split.subject, split.session, split.classes)
+    place = split.subject, split.session, split.fold
+    return digest(last_stage_run, key, task.source, task.target, place, split.classes)
 
 
 def _default(field: Field) -> object:

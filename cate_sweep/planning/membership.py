@@ -10,6 +10,7 @@ from cate_sweep.planning.configs import Configs
 from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.trials import Trial
 from cate_sweep.space import Space
+from cate_sweep.store.format import table_of
 from cate_sweep.store.manifest import MEMBERS, Manifest, StoredPlan, StudyManifest, TaskManifest
 
 _Key = tuple[str, str, str]  # a study's name, a config's label and a trial's id
@@ -48,7 +49,8 @@ class Membership:
             }
             for (study, config, trial_id), trial in self._members.items()
         ]
-        return StoredPlan(self._manifest(simulated, notes), pa.Table.from_pylist(rows, MEMBERS), self._parameters())
+        members = table_of(MEMBERS, {name: [row[name] for row in rows] for name in MEMBERS.names})
+        return StoredPlan(self._manifest(simulated, notes), members, self._parameters())
 
     def _parameters(self) -> pa.Table:
         """Returns the value of every parameter for each member, in the order of the members."""

@@ -69,9 +69,6 @@ class SplitCache:
                 task, self._space.subjects, self._space.sessions, load, uses_source, partial(self._note, task)
             )
             self._splits[key] = list(config.protocol.splits(request))
-            first = self._splits[key][0]
-            if first.trained is not first or first.shuffled_labels or config.protocol.select_by != "auto":
-                raise InputError("cross-subject, calibration_clips, shuffled_labels and select_by cannot train yet.")
         return self._splits[key]
 
     def _note(self, task: Task, note: str) -> None:

@@ -7,8 +7,16 @@ from cate_sweep.engine.model import Shape, Stage
 from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.engine.sampling import steps_per_epoch
 from cate_sweep.planning.config import Config
+from cate_sweep.protocols.source import Source
 from cate_sweep.protocols.split import Split
 from cate_sweep.space import Task
+
+
+def source_of(stage: Stage, split: Split) -> Source | None:
+    """Returns the split's source as a stage reads it, or None if the stage reads none."""
+    if not split.source or "source" not in (stage.data, stage.companion):
+        return None
+    return split.source.labelled if stage.data == "source" and stage.sees_labels else split.source
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -32,18 +40,30 @@ class StageRun:
     @property
     def labelled(self) -> bool:
         """Whether the model sees labels."""
-        return self.stage.labelled and self.stage.data == "train"
+        return self.stage.sees_labels
+
+    @property
+    def has_heirs(self) -> bool:
+        """Whether other stage runs may start from its weights, as calibration does even from a tested model."""
+        return not self.is_last or self.split.is_base
+
+    @property
+    def source(self) -> Source | None:
+        """The source as this stage reads it, with or without labels, or None if it reads none."""
+        return source_of(self.stage, self.split)
 
     @property
     def domains(self) -> tuple[int, ...]:
         """The number of training samples in each group from which batches are drawn."""
         if self.stage.data == "source":
-            return (len(self.split.source or ()),)
+            return (len(self.source or ()),)
         return self.split.domains if self.stage.by_domain else self.split.sizes[:1]
 
     @property
     def shape(self) -> Shape:
         """The sizes from which its model is built."""
+        if self.split.calibration and self.parent:
+            return self.parent.shape
         return Shape(self.split.view.shape, len(self.split.classes) if self.labelled else 0, len(self.domains))
 
     @property
@@ -60,7 +80,7 @@ class Trial:
     task: Task
     config: Config
     last: StageRun
-    split: Split  # `last.split` holds the same numbers, but its names may be those of another task that shares it
+    split: Split  # `last.split` may test a whole fold, and its names may be those of another task with the same data
 
     @property
     def coordinates(self) -> dict[str, Any]:

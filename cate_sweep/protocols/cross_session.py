@@ -25,7 +25,7 @@ class CrossSession(Protocol):
         task = request.task
         if task.train_sessions or task.test_sessions:
             train, test = _listed_sessions(request)
-            return self._one_split(request, request.load(task.target, [*train, *test]), train, test)
+            return self._one_split(request, request.target([*train, *test]), train, test)
         corpus = request.target()
         if corpus.sessions_split and not request.sessions:
             return self._one_split(request, corpus, *corpus.sessions_split)

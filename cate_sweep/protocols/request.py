@@ -43,9 +43,13 @@ class Request:
         if self.task.source == self.task.target:
             raise InputError(f"{self.task.title}: a task needs a 'source' other than the target. Change or remove it.")
 
-    def target(self) -> Corpus:
-        """Loads the chosen sessions of the task's target."""
-        return self.load(self.task.target, self.sessions)
+    def target(self, sessions: Sequence[Session] | None = None) -> Corpus:
+        """Loads these sessions of the task's target, by default the search space's, and notes which are left unused."""
+        corpus = self.load(self.task.target, sessions or self.sessions)
+        if corpus.other_sessions:
+            used, unused = named("session", corpus.sessions), named("session", corpus.other_sessions)
+            self.note(f"{corpus.name}: this task uses {used}, and leaves {unused} unused.")
+        return corpus
 
     def classes(self, corpus: Corpus) -> tuple[str, ...]:
         """Returns the task's classes, which are all of the corpus's unless the task lists some."""

@@ -116,6 +116,12 @@ class Split:
         """Returns a split for each tested subject. They all share the one model that is trained on this split."""
         return [replace(self, test_part=Part([block]), shared=self) for block in self.test_part]
 
+    def place_in_fold(self) -> tuple[int, slice]:
+        """Returns this subject's place among those that its model is tested on, and the places of its samples."""
+        tested = (self.shared or self).test_part
+        place, counts = tested.index(self.test_part[0]), tested.sample_counts(self.view)
+        return place, slice(sum(counts[:place]), sum(counts[: place + 1]))
+
     def labels(self, rows: np.ndarray) -> np.ndarray:
         """Returns the true class of each sample in these rows, as its place in `classes`."""
         return class_indices(self.view, rows, self.classes)

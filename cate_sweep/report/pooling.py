@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from cate_sweep.execution.metrics import score
+from cate_sweep.metrics import score
 from cate_sweep.store import Results
 
 _MOST_GROUPS = 40  # of subjects, which the jackknife leaves out in turn

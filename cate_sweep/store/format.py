@@ -1,6 +1,7 @@
 """The files of a sweep's folder, and their columns."""
 
 import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -39,7 +40,7 @@ SCHEMAS: dict[Kind, pa.Schema] = {
             "source": _TEXT,
             "target": _TEXT,
             "subject": _TEXT,
-            "session": _INT,  # null where the trial spans sessions
+            "session": _INT,  # null where the trial spans sessions; text in all files where any session is named
             "seed": _INT,
             "method": _TEXT,
             "protocol": _TEXT,
@@ -110,6 +111,26 @@ class Damaged(InputError):
 def file_of(folder: Path, kind: str) -> Path:
     """Returns the path of a folder's Parquet file of one kind, such as "trials" or "plan"."""
     return folder / f"{kind}.parquet"
+
+
+def table_of(schema: pa.Schema, columns: Mapping[str, list]) -> pa.Table:
+    """Returns columns of values as a table. A column that the schema lacks takes the type of its values."""
+    types = dict(zip(schema.names, schema.types, strict=True))
+    if any(isinstance(session, str) for session in columns.get("session", ())):
+        columns = {**columns, "session": [None if each is None else str(each) for each in columns["session"]]}
+        types["session"] = _TEXT
+    return pa.table({name: pa.array(column, types.get(name)) for name, column in columns.items()})
+
+
+def concatenate(tables: Sequence[pa.Table]) -> pa.Table:
+    """Stacks tables whose columns may differ. If any of them has named sessions, all sessions become text."""
+    places = [table.schema.get_field_index("session") for table in tables]
+    if any(place >= 0 and table.field(place).type == _TEXT for table, place in zip(tables, places, strict=True)):
+        tables = [
+            table.set_column(place, "session", table[place].cast(_TEXT)) if place >= 0 else table
+            for table, place in zip(tables, places, strict=True)
+        ]
+    return pa.concat_tables(tables, promote_options="permissive")
 
 
 def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:

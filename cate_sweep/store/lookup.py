@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cate_sweep.store.format import SCHEMAS, Damaged, Kind, file_of, reader
+from cate_sweep.store.format import SCHEMAS, Damaged, Kind, concatenate, file_of, reader
 
 _FEW_ROWS = 10_000  # threads only slow down reading a small part
 
@@ -71,4 +71,4 @@ def gather(paths: Sequence[Path], kind: Kind, wanted: set[str], columns: Sequenc
     if columns is not None:
         columns = list(dict.fromkeys(["trial_id", *columns]))
         empty = empty.select([name for name in columns if name in empty.column_names])
-    return pa.concat_tables([empty, *scan(paths, wanted, columns)], promote_options="permissive")
+    return concatenate([empty, *scan(paths, wanted, columns)])

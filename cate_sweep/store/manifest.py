@@ -96,7 +96,7 @@ class StoredPlan:
         return trials
 
     def write(self, path: Path) -> None:
-        schema = MEMBERS.with_metadata({_MANIFEST_KEY: self.manifest.model_dump_json()})
+        schema = self.members.schema.with_metadata({_MANIFEST_KEY: self.manifest.model_dump_json()})
         with atomic(path) as draft, writer(draft, schema) as out:
             out.write_table(self.members)
 

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from cate_sweep.errors import InputError
 from cate_sweep.files import DRAFT, atomic, remove
 from cate_sweep.store import lookup
-from cate_sweep.store.format import ADDED_COLUMNS, SCHEMAS, Kind, file_of, is_sound, reader, writer
+from cate_sweep.store.format import ADDED_COLUMNS, SCHEMAS, Kind, concatenate, file_of, is_sound, reader, writer
 from cate_sweep.store.manifest import StoredPlan
 
 log = logging.getLogger(__name__)
@@ -171,7 +171,7 @@ def _ids(folders: Sequence[Path], kind: Kind = "trials") -> set[str]:
 def _widen(schema: pa.Schema, path: Path) -> pa.Schema:
     """Returns the schema, extended by the columns of a file."""
     with lookup.reading(path), reader(path) as file:
-        return pa.unify_schemas([schema, file.schema_arrow], promote_options="permissive")
+        return concatenate([schema.empty_table(), file.schema_arrow.empty_table()]).schema
 
 
 def _write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
@@ -182,7 +182,7 @@ def _write(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
             waiting.append(table)
             rows += len(table)
             if rows >= _GROUP_ROWS:
-                out.write_table(pa.concat_tables(waiting, promote_options="permissive"))
+                out.write_table(concatenate(waiting))
                 waiting, rows = waiting[:1], 0
         if rows:
-            out.write_table(pa.concat_tables(waiting, promote_options="permissive"))
+            out.write_table(concatenate(waiting))

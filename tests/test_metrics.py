@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from cate_sweep.execution.metrics import scores
+from cate_sweep.metrics import scores
 
 
 @pytest.mark.filterwarnings("ignore:y_pred contains classes", "ignore:A single label")
