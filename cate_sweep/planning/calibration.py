@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 
 from torch import Tensor
 
 from cate_sweep.engine.model import Batch, Metrics, Model, Stage, classification
 from cate_sweep.protocols.split import Calibration
+
+_subclasses: dict[type[Model], type[Model]] = {}  # only stages of the very same class can share a pack
 
 
 class _FineTuning(Model):
@@ -20,10 +21,11 @@ class _FineTuning(Model):
         Model.inherit(self, weights)  # the method's own `inherit` expects the weights of an earlier stage
 
 
-@cache
-def _fine_tuned(model: type) -> type[Model]:
+def _fine_tuned(model: type[Model]) -> type[Model]:
     """Returns the model's subclass for fine-tuning. Its weights keep their names, so it is exported as the model is."""
-    return type(f"Calibrated{model.__name__}", (_FineTuning, model), {"__module__": __name__})
+    if model not in _subclasses:
+        _subclasses[model] = type(f"Calibrated{model.__name__}", (_FineTuning, model), {"__module__": __name__})
+    return _subclasses[model]
 
 
 def calibration_stage(last: Stage, calibration: Calibration) -> Stage:
