@@ -1,5 +1,6 @@
 """Exports one trial's model, after checking it against the predictions that the sweep stored."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -75,7 +76,7 @@ def _decoder(results: Results, trial_id: str, method: str | None) -> Decoder:
         trial = rebuild_trial(results, space, trial_id, method)
     except InputError as error:
         raise InputError(f"{error}{_mention_copy(results, row)}") from error.__cause__
-    if "highpass" not in row and "preprocessing.highpass" not in row:  # version 0.1.0 kept raw windows' means
+    if results.plan.manifest.engine_revision == 0:  # version 0.1.0 kept raw windows' means
         trial = replace(trial, split=replace(trial.split, view=replace(trial.split.view, keeps_means=True)))
     stored = np.array(results.table("predictions", ["probabilities"], [trial_id])["probabilities"].to_pylist())
     card, test_samples = _card(space, trial, row), trial.split.samples()[2]
@@ -101,7 +102,7 @@ def _mention_copy(results: Results, row: dict) -> str:
     copy = results.folder / "code" / row["method_revision"].rpartition("+")[2] / row["method"]
     if not copy.parent.is_dir():
         return ""
-    return f" To use the method as it was trained, add --method {copy}"
+    return f" To use the method as it was trained, add --method {shlex.quote(str(copy))}"
 
 
 def _card(space: Space, trial: Trial, row: dict) -> Card:
