@@ -60,6 +60,8 @@ class _Module:
 
 
 class _Definition(NamedTuple):
+    """A global name of a module, which stands for all the top-level statements that bind it."""
+
     module: str
     name: str
 

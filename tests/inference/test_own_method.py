@@ -54,6 +54,13 @@ def test_a_diverged_trial_names_its_stage_and_epoch(study, caplog):
     assert f"2 diverged (2 in stage 'train', epoch {first.min()})" in caplog.text
 
 
+@pytest.mark.slow
+def test_rays_workers_get_the_imported_file_too(study):
+    on_ray = run(study / "space.yaml", out=study / "ray", executor="ray").trials()
+    columns = ["trial_id", "status", "accuracy"]
+    pd.testing.assert_frame_equal(on_ray[columns], Results(study / "sweep").trials()[columns])
+
+
 def test_a_methods_notes_are_stored_with_its_rows(trained):
     results = Results(trained / "sweep")
     (trial_id,) = results.trials().query("drop_channels == 0 and status == 'ok'").trial_id
