@@ -126,6 +126,69 @@ def test_a_clip_has_one_label(read):
         read("subject,clip,label,O1_alpha\n1,1,a,1\n1,1,b,2")
 
 
+FEATURES = ["Fp1_alpha", "Fp1_beta", "Cz_alpha", "Cz_beta"]
+
+
+def frame_of(names, **extra):
+    frame = pd.DataFrame(np.arange(24.0).reshape(6, 4) / 4, columns=names)
+    return frame.assign(subject="sé1", label=["a", "a", "a", "b", "b", "a"], **extra)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "xlsx"])
+@pytest.mark.parametrize(
+    ("names", "extra", "channels", "bands"),
+    [
+        (FEATURES, {"age_years": 30, "start_time": 1.5, "comment": "fine"}, "FP1 CZ", "alpha beta"),
+        (["Fp1_theta", "Fp1_low_beta", "Cz_theta", "Cz_low_beta"], {}, "FP1 CZ", "theta low_beta"),
+        (["EEG_T3_alpha", "EEG_T3_beta", "EEG_Cz_alpha", "EEG_Cz_beta"], {"EOG_alpha": 1}, "T7 CZ", "alpha beta"),
+        (["Fp1_mean", "Fp2_mean", "Cz_mean", "Pz_mean"], {"rating_mean": 1}, "FP1 FP2 CZ PZ", "mean"),
+        (["left_mean", "left_sd", "right_mean", "right_sd"], {"age_years": 30}, "LEFT RIGHT", "mean sd"),
+        (["f1", "f2", "mean_power", "entropy"], {"index": range(6)}, "F1 F2 MEAN_POWER ENTROPY", "value"),
+    ],
+)
+def test_features_are_told_from_other_columns(tmp_path, form, names, extra, channels, bands):
+    frame, path = frame_of(names, **extra), tmp_path / f"table.{form}"
+    {"csv": frame.to_csv, "parquet": frame.to_parquet, "xlsx": frame.to_excel}[form](path, index=False)
+    corpus = load(FeatureTable(features=path))
+    assert (corpus.channels, corpus.bands) == (tuple(channels.split()), tuple(bands.split()))
+    assert corpus.x.reshape(6, 4).tolist() == frame[names].to_numpy().tolist()
+    assert all(name.lower() in corpus.notes[-1] for name in extra)
+    (new,) = read_unlabelled_table(path, corpus.channels)
+    np.testing.assert_array_equal(new.x, corpus.x)
+
+
+def test_other_columns_of_a_plain_table_are_named_with_ignore(read):
+    frame = frame_of(["f1", "f2", "f3", "f4"], Age=30, trial=1, sex="f")
+    assert read(frame, {"ignore": ["age", "trial", "sex"]}).x.shape == (6, 4, 1)
+    for ignore, message in (["age", "trial"], "'sex'.*'ignore'"), (["agee"], "no column 'agee'.*Did you mean 'age'"):
+        with pytest.raises(InputError, match=message):
+            read(frame.to_csv(), {"ignore": ignore})
+
+
+def test_a_workbooks_table_may_lie_on_any_sheet_below_a_title(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "table.xlsx") as book:
+        pd.DataFrame({"about": ["a study"]}).to_excel(book, sheet_name="notes")
+        frame_of(FEATURES).to_excel(book, sheet_name="data", startrow=3, startcol=1, index=False)
+    assert load(FeatureTable(features=path)).x.shape == (6, 2, 2)
+
+
+def test_sessions_are_numbers_where_all_of_them_are(read):
+    assert (
+        read(frame_of(FEATURES, session=["ses-02", "2", "02", "1", "01", "1.0"])).session.tolist() == [1] * 3 + [2] * 3
+    )
+    named = frame_of(FEATURES, session=["pre", "pre", "ses-post", "post", "03", "3"])
+    assert read(named).sessions == ["pre", "post", "3"]
+    assert read(named, sessions=[3]).session.tolist() == ["3", "3"]
+    with pytest.raises(InputError, match="the session 'Pre' looks like 'pre'"):
+        read(named.replace("post", "Pre"))
+
+
+@pytest.mark.parametrize(("rule", "clips"), [("rows", [1, 2, 3, 4, 5, 6]), ("runs", [1, 1, 1, 2, 2, 3])])
+def test_clips_can_be_stated_in_place_of_a_column(read, rule, clips):
+    corpus = read(frame_of(FEATURES), {"clips": rule})
+    assert corpus.clip.tolist() == clips and corpus.clips_known
+
+
 def test_clips_are_unknown_without_a_column(read):
     assert not read(CLEAN).clips_known and read("subject,clip,label,O1_alpha\n1,1,a,1").clips_known
 

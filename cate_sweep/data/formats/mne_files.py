@@ -117,13 +117,13 @@ def _start_of(path: Path) -> bytes:
 def _open_fif(path: Path) -> Any:
     import mne
 
+    if re.search(r"[-_](eve|ave|ica|cov|annot)\.fif", path.name):
+        raise InputError(f"{path}: holds neither a recording nor epochs. List the file of raw EEG instead.")
     try:
         return mne.io.read_raw_fif(path)
     except ValueError as error:
         if "No raw data" not in str(error):
             raise
-    if re.search(r"[-_](eve|ave|ica|cov|annot)\.fif", path.name):
-        raise InputError(f"{path}: holds neither a recording nor epochs. List the file of raw EEG instead.")
     return mne.read_epochs(path)
 
 
