@@ -1,11 +1,14 @@
-"""Combines a YAML file, its `demo` block and `--set` into one search space."""
+"""Combines a YAML file or a dict, its `demo` block and `--set` into one search space."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.space import yaml_text
+from cate_sweep.space.datasets import with_python_objects
 from cate_sweep.space.space import Space
 
 MAX_BYTES = 2**20
@@ -13,22 +16,24 @@ MAX_BYTES = 2**20
 Overrides = Iterable[str] | Mapping[str, Any]
 
 
-def load_space(path: str | Path, demo: bool = False, overrides: Overrides = ()) -> Space:
+def load_space(
+    space: str | Path | Mapping[str, Any],
+    demo: bool = False,
+    overrides: Overrides = (),
+    datasets: Mapping[str, Any] | None = None,
+) -> Space:
     """Reads and validates a search space, and raises `InputError` for any mistake in it.
 
     Args:
-        path: The YAML file. Paths within it are relative to its folder.
+        space: A YAML file, whose paths are relative to its folder, or a dict of the same keys.
         demo: Whether to apply the changes under its `demo` key.
         overrides: Further changes, as `["params.lr=1e-3"]` or `{"params.lr": 1e-3}`.
+        datasets: `mne.Epochs` or arrays, by the names that the tasks call them.
     """
-    path = Path(path)
-    if not path.is_file():
-        raise InputError(f"{path} is not a file. Name a search space; 'cate-sweep init' writes some to start from.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over 1 MB, too large for a search space. Name a YAML file.")
-    document = yaml_text.parse(path.read_bytes(), path)
-    if not isinstance(document, dict):
-        raise InputError(f"{path} is not a search space. It needs at least the keys 'name' and 'tasks'.")
+    if isinstance(space, Mapping):
+        document, path, folder = _plain(space), name_of(space), Path.cwd()
+    else:
+        document, path, folder = _read(Path(space)), name_of(space), Path(space).resolve().parent
     demo_changes = document.pop("demo", None) or {}
     if not isinstance(demo_changes, dict):
         raise InputError(f"{path}: demo: should be a mapping, such as {{params: {{epochs: 2}}}}.")
@@ -40,7 +45,36 @@ def load_space(path: str | Path, demo: bool = False, overrides: Overrides = ()) 
                 f"{path}: unknown key '{key}'. {suggest(key, Space.model_fields)} A parameter is params.{key}."
             )
         document = _assign(document, _path_of(key), value, key)
-    return Space.parse(document, path).anchored(path.resolve().parent)
+    if datasets is not None:
+        document = document | {"datasets": with_python_objects(document.get("datasets") or {}, datasets)}
+    return Space.parse(document, path).anchored(folder)
+
+
+def name_of(space: str | Path | Mapping[str, Any]) -> str:
+    """Returns what messages call a search space."""
+    return "the search space" if isinstance(space, Mapping) else str(Path(space))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Name a search space; 'cate-sweep init' writes some to start from.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over 1 MB, too large for a search space. Name a YAML file.")
+    document = yaml_text.parse(path.read_bytes(), path)
+    if not isinstance(document, dict):
+        raise InputError(f"{path} is not a search space. It needs at least the keys 'name' and 'tasks'.")
+    return document
+
+
+def _plain(value: Any) -> Any:
+    """Returns a copy in the types that YAML gives, so that a range or a NumPy array serves as a list."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, Path) else value
 
 
 def _merge(base: Any, changes: Any) -> Any:

@@ -3,9 +3,10 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from cate_sweep.data.bci.download import Bci2a
 from cate_sweep.data.simulator.gdf import write_gdf
 from cate_sweep.errors import InputError
-from cate_sweep.preprocessing import load
+from cate_sweep.preprocessing import CorpusLoader, Preprocessing, load
 
 LAYOUTS = {"bci-iv-2a": (22, 500, "A01T", "A01T"), "bci-iv-2b": (3, 750, "B0101T", "B01T")}
 
@@ -140,3 +141,28 @@ def test_simulated_clips_equal_mnes_epochs(demo):
     assert corpus.label[corpus.subject == "2"].tolist() == [
         ("left", "right", "feet", "tongue")[n] for n in events[:, 2]
     ]
+
+
+@pytest.mark.parametrize("container", ["gdf", "mat"])
+def test_flagged_clips_are_left_out_on_request(tmp_path, container):
+    x, starts = run(22, 500, 3)
+    if container == "gdf":
+        save_gdf(tmp_path / "A01T.gdf", x, starts, 500, [769, 770, 769], extra=[(starts[1], 1023)])
+    else:
+        block = {"X": x, "trial": starts[:, None] + 1, "y": [[1], [2], [1]], "fs": 250, "artifacts": [[0], [1], [0]]}
+        savemat(tmp_path / "A01T.mat", {"data": np.array([[block]], dtype=object)})
+    assert load("bci-iv-2a", root=tmp_path).label.tolist() == ["left", "right", "left"]
+    corpus = CorpusLoader("bci", Bci2a(drop_flagged=True), tmp_path).corpus(Preprocessing(), "raw")
+    assert corpus.label.tolist() == ["left", "left"] and "1 clips that are flagged" in corpus.notes[0]
+
+
+@pytest.mark.parametrize("container", ["gdf", "mat"])
+def test_no_filter_runs_across_the_gap_between_two_runs(tmp_path, container):
+    x, starts = run(22, 500)
+    x[starts[0] + 1500 :][:100] = np.nan
+    if container == "gdf":
+        save_gdf(tmp_path / "A01T.gdf", x, starts, 500, [769, 770])
+    else:
+        save_bnci(tmp_path / "A01T.mat", [(x, starts)])
+    corpus = load("bci-iv-2a", root=tmp_path, signal="raw", highpass=1, tmin=0.5)
+    assert corpus.x.shape == (2, 22, 875) and np.abs(corpus.x).max() < 45

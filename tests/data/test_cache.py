@@ -1,14 +1,16 @@
 import os
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
 
-from cate_sweep.data import demo_root
+from cate_sweep.data import array_files, demo_root
 from cate_sweep.data.custom.features import FeatureTable
 from cate_sweep.data.custom.recordings import RecordingsTable
-from cate_sweep.preprocessing import load
+from cate_sweep.data.formats import files
+from cate_sweep.preprocessing import CorpusLoader, Preprocessing, load, pipeline
 
 
 @pytest.fixture
@@ -91,3 +93,60 @@ def test_the_demo_is_made_once_and_mends_itself(cache):
     assert demo_root(["seed-v"]) in path.parents and path.stat().st_mtime_ns == written
     path.write_bytes(b"damaged")
     np.testing.assert_array_equal(load("seed-v", root=demo_root(["seed-v"])).x, expected)
+
+
+@pytest.fixture
+def two_files(tmp_path, write_fif, cache, monkeypatch):
+    """A dataset, and a count of the files read and of the recordings filtered."""
+    write_fif("a.fif", 0)
+    write_fif("b.fif", 1)
+    (tmp_path / "r.csv").write_text("file,subject\na.fif,1\nb.fif,2")
+    calls = Counter()
+
+    def count(module, name):
+        function = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *arguments: calls.update([name]) or function(*arguments))
+
+    count(files, "read_with_mne")
+    count(pipeline, "filtered")
+    return RecordingsTable(recordings=tmp_path / "r.csv"), calls
+
+
+def test_each_file_is_read_once_and_each_setting_is_computed_once(two_files, write_fif):
+    dataset, calls = two_files
+    for _ in range(2):
+        for lowpass in 10, 20, 30:
+            load(dataset, signal="raw", lowpass=lowpass)
+            load(dataset, signal="raw", lowpass=lowpass, reject=50, bands={"alpha": [8, 13]}, highpass=0)
+    assert calls == {"read_with_mne": 2, "filtered": 6}
+    before = load(dataset, lowpass=10).x
+    write_fif("b.fif", 2)
+    assert (load(dataset, lowpass=10).x != before).any(axis=(1, 2)).tolist() == [False] * 10 + [True] * 10
+    assert calls["read_with_mne"] == 3
+
+
+@pytest.mark.parametrize("damage", ["flip", "cut", "delete"])
+def test_samples_that_are_damaged_in_the_cache_are_made_again_even_during_a_sweep(two_files, cache, damage):
+    loader = CorpusLoader("mine", two_files[0])
+    expected = loader.corpus(Preprocessing(), "raw").x
+    for path in (cache / "data").glob("*.f32"):
+        content = path.read_bytes()
+        path.unlink()
+        if damage != "delete":
+            path.write_bytes(content[:-4] if damage == "cut" else bytes([content[0] ^ 1]) + content[1:])
+    np.testing.assert_array_equal(loader.corpus(Preprocessing(channels=["C3"]), "raw").x, expected[:, :1])
+    np.testing.assert_array_equal(load(two_files[0], signal="raw").x, expected)
+
+
+def test_raw_eeg_is_read_without_a_cache_too(two_files, cache):
+    cache.write_text("a file, where the folder should be")
+    assert load(two_files[0], signal="raw", highpass=1).x.shape == (20, 2, 128)
+
+
+def test_a_full_cache_loses_only_what_was_not_used_for_a_day(two_files, cache, monkeypatch):
+    monkeypatch.setattr(array_files, "MAX_CACHE_BYTES", 0)
+    monkeypatch.setattr(array_files, "_MAPPED_BYTES", 0)
+    old, recent = (array_files.mapped_file(load(two_files[0], lowpass=hertz).x) for hertz in (10, 20))
+    os.utime(old, (1e9, 1e9))
+    load(two_files[0], lowpass=30)
+    assert not old.exists() and recent.exists()
