@@ -1,19 +1,17 @@
 """The Ray Tune executor. Importing it loads neither Ray nor PyTorch, so Ray can start before a sweep is planned."""
 
-import gc
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cate_sweep.execution.logs import RAY_LOG, diverted
-from cate_sweep.execution.ray_tune import session
+from cate_sweep.execution.ray_tune import ray_private, session
 from cate_sweep.execution.ray_tune.machines import Machine, expected, live
 
 if TYPE_CHECKING:
     from cate_sweep.execution.driver import Driver
-
-_MOST_PRELOADED = 8  # workers; the plan may not need more
 
 
 class RayExecutor(ExitStack):
@@ -36,14 +34,10 @@ class RayExecutor(ExitStack):
         if self._address:
             self.enter_context(session.joined(self._address))
             return
-        with diverted(self._log):
-            self.enter_context(session.embedded())
-            import ray
-
-            self._start_mailbox()  # first, so that it does not take one of the prepared workers
-            preload = ray.remote(_preload)
-            for _ in range(min(int(ray.cluster_resources()["CPU"]), _MOST_PRELOADED)):
-                preload.remote()
+        with diverted(self._log), ThreadPoolExecutor(1) as background:
+            background.submit(import_module, "torch")  # since `ray.init` mostly waits for other processes
+            self.enter_context(session.embedded(preloads=True))
+            self._start_mailbox()
 
     def expected_machines(self, wait: bool) -> list[Machine]:
         """Returns the cluster's machines, with those that its autoscaler may add."""
@@ -56,7 +50,7 @@ class RayExecutor(ExitStack):
 
     def execute(self, driver: "Driver", slots: int) -> None:
         self.start()
-        with diverted(self._log):
+        with diverted(self._log), nullcontext() if self._address else ray_private.trials_on_idle_workers():
             from cate_sweep.execution.ray_tune.tuner import tune_packs
 
             tune_packs(driver, slots, self._mailbox or self._start_mailbox())
@@ -69,12 +63,3 @@ class RayExecutor(ExitStack):
         self._mailbox = start_mailbox()
         self.callback(ray.kill, self._mailbox)
         return self._mailbox
-
-
-def _preload() -> None:
-    """Imports what a pack needs into an idle worker, which Tune then takes for a trial."""
-    gc.disable()  # imports make no garbage, yet searching for it takes a fifth of their time
-    import_module("cate_sweep.execution.ray_tune.trainable")
-    import_module("cate_sweep.execution.worker")
-    gc.freeze()
-    gc.enable()

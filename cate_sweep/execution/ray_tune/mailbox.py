@@ -5,6 +5,8 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from cate_sweep.execution.ray_tune import preload
+
 
 class Mailbox:
     """Jobs by their id."""
@@ -22,4 +24,6 @@ class Mailbox:
 def start_mailbox() -> Any:
     """Starts a `Mailbox` on the driver's machine, which outlives all workers, and returns its handle."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    return ray.remote(Mailbox).options(num_cpus=0, max_restarts=-1, scheduling_strategy=here).remote()
+    light = {"env_vars": {preload.OPT_OUT: "1"}}  # this also keeps it from taking one of the preloaded workers
+    actor = ray.remote(Mailbox).options(num_cpus=0, max_restarts=-1, scheduling_strategy=here, runtime_env=light)
+    return actor.remote()

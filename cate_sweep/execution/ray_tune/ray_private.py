@@ -52,6 +52,17 @@ def is_head(node: dict[str, Any]) -> bool:
     return HEAD_NODE_RESOURCE_NAME in node["Resources"]
 
 
+@contextmanager
+def trials_on_idle_workers() -> Iterator[None]:
+    """Lets Tune use the workers that Ray has started beforehand, by giving its actors no runtime environment.
+
+    That environment only passes on some variables, which the workers of a private Ray inherit anyway.
+    """
+    module = "ray.tune.execution.class_cache"
+    with patch(f"{module}.DEFAULT_ENV_VARS", {}), patch(f"{module}.ENV_VARS_TO_PROPAGATE", set()):
+        yield
+
+
 def actor_of(trial: Any) -> Any:
     """Returns the actor that runs a Tune trial, or None. Tune's own way to stop one waits for its next report."""
     return trial.temporary_state.ray_actor

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import shutil
 import signal
 import socket
 import tempfile
@@ -14,7 +15,7 @@ from unittest.mock import patch
 import cate_sweep
 from cate_sweep.errors import InputError
 from cate_sweep.execution import interrupts
-from cate_sweep.execution.ray_tune import ray_private
+from cate_sweep.execution.ray_tune import preload, ray_private
 from cate_sweep.execution.ray_tune.cleanup import cleanup_process
 
 _SETTINGS = {
@@ -30,6 +31,7 @@ _PRIVATE_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means loopback
     "RAY_AUTH_MODE": "token",
     "RAY_process_group_cleanup_enabled": "0",  # keeps workers in the process group that is killed at the end
+    "RAY_idle_worker_killing_time_threshold_ms": "60000",  # keeps the preloaded workers until the plan is ready
 }
 # A step frees and takes the same megabytes again and again. glibc would return them to the kernel each time.
 _WORKER_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
@@ -51,13 +53,18 @@ def private() -> Iterator[str]:
 
 
 @contextmanager
-def embedded() -> Iterator[None]:
-    """Starts a private Ray on this machine for the length of the block."""
+def embedded(preloads: bool = False) -> Iterator[None]:
+    """Starts a private Ray on this machine for the length of the block. If it `preloads`, workers import PyTorch."""
     # Ray counts the cores of the machine or the container, but overlooks the share that Slurm or taskset gives.
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cores = None if allowed == os.cpu_count() else allowed
-    with private() as folder, _connected("local", include_dashboard=False, _temp_dir=folder, num_cpus=cores):
-        yield
+    with private() as folder:  # which also undoes the changes to the environment
+        if preloads:
+            shutil.copy(preload.__file__, f"{folder}/{preload.MODULE}.py")
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), folder]))
+            os.environ["RAY_preload_python_modules"] = preload.MODULE  # noqa: SIM112
+        with _connected("local", include_dashboard=False, _temp_dir=folder, num_cpus=cores):
+            yield
 
 
 @contextmanager
