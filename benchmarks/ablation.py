@@ -86,9 +86,14 @@ def time_ours(overrides):
     return times, trials
 
 
+def careful_peer(has_bfloat16):
+    return Peer("careful, mixed precision", mixed=True) if has_bfloat16 else Peer("careful, float32")
+
+
 def time_peers(plan, device, estimate, has_bfloat16):
-    careful = Peer("careful")
-    others = [Peer("plain", careful=False), *[Peer("careful, mixed precision", mixed=True)] * has_bfloat16]
+    """The first is the careful peer at cate-sweep's own precision, to which all ratios refer."""
+    careful = careful_peer(has_bfloat16)
+    others = [Peer("plain", careful=False), *([careful_peer(False)] if has_bfloat16 else [])]
     others += [Peer("careful, mixed precision, CUDA graphs", mixed=True, graphed=True)] * (device == "cuda")
     cores = os.cpu_count()
     choices = {max(1, cores // share) for share in ((1, 2) if device == "cpu" else (1, 2, 4))}
@@ -97,7 +102,7 @@ def time_peers(plan, device, estimate, has_bfloat16):
     print(times, file=sys.stderr)
     if estimate:
         return times
-    return {f"careful, {best[careful][1]} at once": run_whole(careful, plan, best[careful][1], device)} | times
+    return {f"{careful.name}, {best[careful][1]} at once": run_whole(careful, plan, best[careful][1], device)} | times
 
 
 def extrapolate(candidates, plan, choices, device):

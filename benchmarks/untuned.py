@@ -1,4 +1,6 @@
-"""Sweeps that the engine was not tuned on, beside the careful peer's extrapolated time. Simulated data, on the CPU.
+"""Sweeps that the engine was not tuned on, beside the extrapolated time of the careful peer at the same precision.
+
+The data is simulated, and the device is the CPU.
 
 python -m benchmarks.untuned [CASE]...
 """
@@ -11,31 +13,29 @@ from contextlib import redirect_stdout
 import numpy as np
 import pandas as pd
 
-from benchmarks.ablation import ONE_TASK, SPACE, extrapolate, run_ours, simulated_corpora
-from benchmarks.peers import Peer
-from cate_sweep import Results, data
+from benchmarks.ablation import ONE_TASK, SPACE, careful_peer, extrapolate, run_ours, simulated_corpora
+from cate_sweep import Results, preprocessing
 from cate_sweep.planning.plan import Plan
 from cate_sweep.space import load_space
 
 NOISE = "studies={noise: {noise_cap: [0.01, 0.02, 0.03, 0.05]}}"
-BASE = [ONE_TASK, NOISE, "published=[]", "params.pretrain_epochs=80", "subjects=[1,2,3,4,5,6,7,8,9,10]"]
+BASE = [ONE_TASK, NOISE, "published=[]", "params.pretrain_epochs=40", "subjects=[1,2,3,4,5,6]"]
 TABLES = "tasks=[{source: origin, target: own}]"
 ONE_TRIAL = ["studies={}", "subjects=[1]", "params.pretrain_epochs=200"]
 CASES = {
-    "d_model 64": ["params.d_model=64", "params.pretrain_epochs=200"],
-    "d_model 512": ["params.d_model=512", "params.pretrain_epochs=40", "subjects=[1,2,3,4]"],
+    "d_model 64": ["params.d_model=64", "params.pretrain_epochs=100"],
+    "d_model 512": ["params.d_model=512", "params.pretrain_epochs=20", "subjects=[1,2]"],
     "19 channels, unequal subjects": [TABLES],
-    "lr grid, five seeds": ["studies={lr: {lr: [1e-4, 1e-3]}}", "seeds=[0,1,2,3,4]", "subjects=[1,2,3,4]"],
+    "lr grid, four seeds": ["studies={lr: {lr: [1e-4, 1e-3]}}", "seeds=[0,1,2,3]", "subjects=[1,2,3]"],
     "one trial": ONE_TRIAL,
     "one trial, a tenth of the source": [*ONE_TRIAL, "params.pretrain_windows=915"],
-    "float32": ["compute_dtype=float32"],
     "no compiler": ["compile=false"],
 }
 
 
 def write_table(name, folder):
     """19 channels, and subject n without n windows at the end of each clip."""
-    corpus = data.load(name, root=simulated_corpora(), sessions=[1])
+    corpus = preprocessing.load(name, root=simulated_corpora(), sessions=[1])
     columns = [f"{channel}_{band}" for channel in corpus.channels[:19] for band in corpus.bands]
     table = pd.DataFrame(corpus.x[:, :19].reshape(len(corpus.x), -1), columns=columns)
     table = table.assign(subject=corpus.subject, clip=corpus.clip, label=corpus.label)
@@ -53,10 +53,12 @@ def measure(changes, scratch):
         brief = ["params.pretrain_epochs=1", "params.epochs=1", "studies={}", "subjects=[1]", "seeds=[0]"]
         run_ours([*overrides, *brief, "compile=true"], f"{scratch}/brief")
     ours = run_ours(overrides, f"{scratch}/whole")
-    plan, careful, cores = Plan(load_space(SPACE, overrides=overrides), "float32"), Peer("careful"), os.cpu_count()
+    trials = Results(f"{scratch}/whole").trials()
+    plan, cores = Plan(load_space(SPACE, overrides=overrides), "float32"), os.cpu_count()
+    careful = careful_peer(trials.compute_dtype[0] == "bfloat16")
     with redirect_stdout(sys.stderr):
         theirs, _ = extrapolate([careful], plan, {1 if len(plan.trials) == 1 else cores}, "cpu")[careful]
-    return len(Results(f"{scratch}/whole").trials()), theirs, ours
+    return len(trials), theirs, ours
 
 
 if __name__ == "__main__":

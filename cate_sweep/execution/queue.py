@@ -29,7 +29,8 @@ class Queue:
         self._open: set[str] = set()  # the ids of the stage runs that are waiting, ready or running
         self._waiting: defaultdict[str, list[StageRun]] = defaultdict(list)  # by their parent's id
         self._ready: list[StageRun] = []
-        self._packs: list[tuple[bool, float, int, Pack]] = []
+        self._packs: list[tuple[bool, bool, float, int, Pack]] = []
+        self._networks: set[tuple] = set()  # of the packs so far
         self._order = count()
 
     def add(self, stage_run: StageRun) -> None:
@@ -93,8 +94,13 @@ class Queue:
         return stage_run.id in self.histories
 
     def _push(self, packs: Iterable[Pack]) -> None:
-        """Queues packs: first those that others wait for, and longer before shorter, so that workers end together."""
+        """Queues packs: first those that others wait for, and longer before shorter, so that workers end together.
+
+        The first pack of each compiled network goes before all these, so that workers compile side by side.
+        """
         for pack in packs:
             first = pack.stage_runs[0]
             seconds = len(pack.stage_runs) * self._costs.seconds(first)
-            heapq.heappush(self._packs, (not first.has_heirs, -seconds, next(self._order), pack))
+            compiles = pack.options.compiled and first.stage.network not in self._networks
+            self._networks.add(first.stage.network)
+            heapq.heappush(self._packs, (not compiles, not first.has_heirs, -seconds, next(self._order), pack))
