@@ -1,14 +1,15 @@
 """`run` and `dry_run`: one sweep, from its search space to its results."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cate_sweep.errors import InputError
 from cate_sweep.execution.ray_tune.executor import RayExecutor
 from cate_sweep.execution.request import ExecutorName, RunRequest
 from cate_sweep.space import Space, load_space
-from cate_sweep.space.loading import Overrides
+from cate_sweep.space.loading import Overrides, name_of
 
 if TYPE_CHECKING:
     from cate_sweep.store import Results
@@ -17,8 +18,9 @@ PathLike = str | Path
 
 
 def run(
-    space: PathLike,
+    space: PathLike | Mapping[str, Any],
     *,
+    datasets: Mapping[str, Any] | None = None,
     data: PathLike | None = None,
     out: PathLike | None = None,
     demo: bool = False,
@@ -30,7 +32,9 @@ def run(
     """Trains the trials of a search space that its folder does not hold yet, and returns all of its results.
 
     Args:
-        space: The search space, a YAML file.
+        space: The search space: a YAML file, or a dict of the same keys.
+        datasets: Data in memory, by the names that the tasks call it. Each is an `mne.Epochs`, a dict of them by
+            subject, or a dict of the arrays `x`, `y`, `subject`, `sfreq` and `ch_names`.
         data: The folder of the built-in datasets. By default, the space's `data` key or `CATE_SWEEP_DATA`.
         out: The folder for the results. By default, `results/<name>`.
         demo: Whether to run the space's small `demo` version, on simulated data.
@@ -48,7 +52,7 @@ def run(
         results = cate_sweep.run("space.yaml", overrides={"params.lr": 1e-3})
         results.trials().groupby("task").accuracy.mean()
     """
-    request = _request(space, data, out, demo, overrides, executor, address, pack)
+    request = _request(space, datasets, data, out, demo, overrides, executor, address, pack)
     with RayExecutor(request.folder, address) as ray:
         if request.is_likely_to_start_ray:
             ray.start()  # its workers then import PyTorch while this process does, and plans
@@ -58,8 +62,9 @@ def run(
 
 
 def dry_run(
-    space: PathLike,
+    space: PathLike | Mapping[str, Any],
     *,
+    datasets: Mapping[str, Any] | None = None,
     data: PathLike | None = None,
     out: PathLike | None = None,
     demo: bool = False,
@@ -75,7 +80,7 @@ def dry_run(
     Example:
         print(cate_sweep.dry_run("space.yaml"))
     """
-    request = _request(space, data, out, demo, overrides, executor, address, pack)
+    request = _request(space, datasets, data, out, demo, overrides, executor, address, pack)
     with RayExecutor(request.folder, address) as ray:
         from cate_sweep.execution.sweep import Sweep
 
@@ -83,7 +88,8 @@ def dry_run(
 
 
 def _request(
-    path: PathLike,
+    source: PathLike | Mapping[str, Any],
+    datasets: Mapping[str, Any] | None,
     data: PathLike | None,
     out: PathLike | None,
     demo: bool,
@@ -92,9 +98,9 @@ def _request(
     address: str | None,
     pack: int | None,
 ) -> RunRequest:
-    space = _with_data(load_space(path, demo, overrides), data, demo)
+    space = _with_data(load_space(source, demo, overrides, datasets), data, demo)
     folder = Path(out) if out else Path("results", space.name)
-    return RunRequest(str(Path(path)), space, folder, demo, executor, address, pack)
+    return RunRequest(name_of(source), space, folder, demo, executor, address, pack)
 
 
 def _with_data(space: Space, data: PathLike | None, demo: bool) -> Space:

@@ -112,6 +112,7 @@ class Driver:
             self._store.add(tables(results, self._plan.space.protocol))
         for stage_run in pack.stage_runs:
             self._checkpoints.discard(stage_run.id)
+        self._plan.scores_by_clip |= {result.trial.id: result.validation_score_by_clip for result in results}
         self._close(pack, pack.stage_runs, {result.trial.id: result.validation_score for result in results})
 
     def _fail(self, pack: Pack, error: str) -> None:

@@ -14,6 +14,7 @@ import torch
 from cate_sweep.engine.pack import Arrays, Data, Member, Options, Outcome
 from cate_sweep.metrics import score, scores
 from cate_sweep.planning.trials import StageRun
+from cate_sweep.preprocessing.samples import starts
 
 _LIBRARIES = "cate-sweep", "torch", "ray", "numpy", "scipy", "pywavelets", "mne", "pyarrow"
 
@@ -95,8 +96,18 @@ def result_of(job: Job, stage_run: StageRun, outcome: Outcome) -> Finished:
         columns |= by_subject.pop()
     for name in {"validation_accuracy", "validation_score"} & outcome.history.keys():
         columns[name] = float(outcome.history[name][outcome.epoch - 1])
+    if outcome.validation_probabilities is not None:
+        columns["validation_score_by_clip"] = _score_by_clip(stage_run, outcome.validation_probabilities)
     embeddings = outcome.embeddings if stage_run.id in job.embedded else None
     return Finished(outcome.history, outcome.weights, columns, probabilities, embeddings, by_subject)
+
+
+def _score_by_clip(stage_run: StageRun, probabilities: np.ndarray) -> float:
+    """Returns the validation score with one prediction for each clip: the mean of its windows' probabilities."""
+    split, corpus = stage_run.split, stage_run.split.view.corpus
+    firsts = starts(split.view.first_rows(split.validation), corpus.subject, corpus.session, corpus.clip)
+    means = np.add.reduceat(probabilities, firsts) / np.diff(firsts, append=len(probabilities))[:, None]
+    return score(split.select_by, split.training_labels(stage_run.seed)[1][firsts], means)
 
 
 def _test_scores(y: np.ndarray, probabilities: np.ndarray, outcome: Outcome, rows: np.ndarray) -> dict[str, Any]:

@@ -67,6 +67,11 @@ class Result:
         """The score by which a search ranks the trial, or None if it diverged."""
         return self.validation["validation_score"] if self.ok else None
 
+    @property
+    def validation_score_by_clip(self) -> float | None:
+        """The score by which a search over the length of windows or clips ranks the trial."""
+        return self.last.columns.get("validation_score_by_clip") if self.ok else None
+
 
 def tables(results: Sequence[Result], protocol: str) -> dict[Kind, pa.Table]:
     """Returns the rows of these trials, as one table for each kind of file that gets any."""

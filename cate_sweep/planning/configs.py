@@ -8,6 +8,7 @@ from typing import Any
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.methods import short_name
 from cate_sweep.planning.config import Config, find_protocol, schema_of
+from cate_sweep.preprocessing.parameters import WINDOWING
 from cate_sweep.space import Space
 from cate_sweep.space.studies import Grid, Search, Study
 from cate_sweep.store.format import TRIAL_COLUMNS
@@ -60,6 +61,11 @@ class Configs:
             return self.resolve({"method": self._methods_of(study)[0]}, "params")
         return next(self.grid(name, study))[1]
 
+    def sweeps_windowing(self, search: Search) -> bool:
+        """Returns whether a search changes how clips are cut into windows, so that it must compare whole clips."""
+        found = (self._schemas[method].find(name) for method in self._methods_of(search) for name in search.ranges)
+        return any(each and each.part == "preprocessing" and each.key in WINDOWING for each in found)
+
     def shared_params(self) -> dict[str, Any]:
         """Returns `params`, together with every default on which the swept methods agree."""
         defaults: dict[str, list[Any]] = {}
@@ -102,8 +108,14 @@ class Configs:
                 if parameter and parameter.field.annotation is int and (values.uniform or values.log):
                     raise InputError(f"{where}: '{name}' is a whole number. Use an integer or choice range.")
                 for value in values.corners:
-                    if not self.resolve({"method": method, name: value}, where).protocol.validation:
+                    protocol = self.resolve({"method": method, name: value}, where).protocol
+                    if not protocol.validation:
                         raise InputError(f"{where}: a search needs validation data. Add validation: 0.25 to params.")
+                    if getattr(protocol, "calibration_clips", None) and self.sweeps_windowing(search):
+                        raise InputError(
+                            f"{where}: a search over windows cannot be combined with 'calibration_clips'. "
+                            "Search with calibration_clips: 0, and then calibrate with the values that it chose."
+                        )
 
     def _check_columns(self) -> None:
         """Checks that each parameter can become a column of one type, and that methods' names differ."""

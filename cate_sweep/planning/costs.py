@@ -47,12 +47,13 @@ class Costs:
 
     def data_bytes(self, stage_run: StageRun) -> float:
         """Returns the memory of the samples that one member does not share with the rest of its pack."""
-        samples = sum(stage_run.split.sizes) if stage_run.stage.data == "train" else 0
+        split = stage_run.split
+        samples = sum(map(split.view.held, split.sizes)) if stage_run.stage.data == "train" else 0
         return _bytes_per_number(stage_run) * samples * math.prod(stage_run.shape.sample)
 
     def source_bytes(self, stage_run: StageRun) -> float:
         """Returns the memory of the source corpus, which a pack holds once."""
-        samples = len(stage_run.source or ())
+        samples = stage_run.source.view.held(len(stage_run.source)) if stage_run.source else 0
         return _bytes_per_number(stage_run) * samples * math.prod(stage_run.shape.sample)
 
     def step_bytes(self, stage_run: StageRun) -> float:

@@ -51,6 +51,7 @@ class Plan:
         self.costs = builder.costs
         self._members = Membership(space, self.configs)
         self._scores: dict[str, float | None] = {}
+        self.scores_by_clip: dict[str, float | None] = {}  # of the trials that `advance` is told of, set before it
         self._searches: list[SearchRun] = []
 
         self._check_size()
@@ -84,7 +85,7 @@ class Plan:
         self._scores.update(scores)
         n_before = len(self.trials)
         for search in self._searches:
-            search.advance(self._scores)
+            search.advance(self._scores, self.scores_by_clip)
         self._searches = [search for search in self._searches if not search.is_over]
         newest_first = list(islice(reversed(self.trials.values()), len(self.trials) - n_before))
         return [trial for trial in reversed(newest_first) if trial.id not in self._scores]

@@ -25,6 +25,7 @@ def remaining_trials(plan: Plan, folder: Path, finished: set[str]) -> list[Trial
         finished: The ids of the trials whose rows are all in that folder.
     """
     if plan.is_searching:
+        plan.scores_by_clip |= validation_scores(folder, finished, "validation_score_by_clip")
         plan.advance(validation_scores(folder, finished))
     stages = Stages(folder)
 

@@ -47,10 +47,14 @@ class SearchRun:
         """Whether the search has chosen its config."""
         return not self._awaited
 
-    def advance(self, scores: Scores) -> None:
-        """Moves through every round whose trials all have a score, and plans the trials of the next one."""
+    def advance(self, scores: Scores, by_clip: Scores) -> None:
+        """Moves through every round whose trials all have a score, and plans the trials of the next one.
+
+        A longer window is easier to classify, so a search over the windows ranks by the scores `by_clip`.
+        """
+        ranking = by_clip if self._configs.sweeps_windowing(self._search) else scores
         while self._awaited and all(trial.id in scores for trials in self._awaited for trial in trials):
-            self._searcher.tell([_mean_score(trials, scores) for trials in self._awaited])
+            self._searcher.tell([_mean_score(trials, ranking) for trials in self._awaited])
             self._awaited = [self._add(candidate) for candidate in self._searcher.candidates]
             if self.is_over:
                 swept, config = self._resolve(self._searcher.best)
@@ -81,4 +85,4 @@ class SearchRun:
 def _mean_score(trials: list[Trial], scores: Scores) -> float:
     if not trials:
         return _INVALID_SCORE
-    return fmean(scores[trial.id] or _DIVERGED_SCORE for trial in trials)
+    return fmean(scores.get(trial.id) or _DIVERGED_SCORE for trial in trials)

@@ -11,7 +11,7 @@ from cate_sweep.data.corpus import Corpus
 
 Scaling = Literal["zscore", "minmax", "none"]
 
-LAZY_BYTES = 2**62  # samples that would take more are scaled batch by batch, so that the corpus is the only copy
+LAZY_BYTES = 2**28  # samples that would take more are scaled batch by batch, so that the corpus is the only copy
 _CHUNK_VALUES = 2**18
 
 
@@ -100,6 +100,11 @@ class SampleFormat:
         groups = [np.searchsorted(every[firsts], rows, side="right") - 1 for rows in parts]
         return [self._samples(LazySamples(self, rows, stacked, own)) for rows, own in zip(parts, groups, strict=True)]
 
+    def held(self, n_samples: int) -> int:
+        """Returns how many of a part's samples are kept in memory: all, or none where they are made batch by batch."""
+        is_lazy = self.clip_windows is None and 4 * n_samples * math.prod(self.shape) > LAZY_BYTES
+        return 0 if is_lazy else n_samples
+
     def first_rows(self, rows: np.ndarray) -> np.ndarray:
         """Returns the row at which each sample starts."""
         return rows if self.clip_windows is None else rows[self._clip_starts(rows)]
@@ -110,8 +115,10 @@ class SampleFormat:
         return (rows[first : first + step] for first in range(0, len(rows), step))
 
     def _samples(self, windows: "LazySamples") -> "Samples":
+        if self.held(len(windows)) < len(windows):
+            return windows
         if self.clip_windows is None or not len(windows):
-            return windows if 4 * math.prod(windows.shape) > LAZY_BYTES else np.asarray(windows)
+            return np.asarray(windows)
         clips = np.split(np.arange(len(windows)), self._clip_starts(windows.rows)[1:])
         x = np.zeros((len(clips), *self.shape), np.float32)
         for sample, clip in zip(x, clips, strict=True):

@@ -96,7 +96,14 @@ SCHEMAS: dict[Kind, pa.Schema] = {
 
 # No parameter or metric of a method may have one of these names. The last few exist only where a trial has a value.
 TRIAL_COLUMNS = frozenset(
-    [*SCHEMAS["trials"].names, *ADDED_COLUMNS.names, "diverged_stage", "diverged_epoch", "method_notes"]
+    [
+        *SCHEMAS["trials"].names,
+        *ADDED_COLUMNS.names,
+        "diverged_stage",
+        "diverged_epoch",
+        "method_notes",
+        "validation_score_by_clip",
+    ]
 )
 
 

@@ -149,10 +149,10 @@ def finished_trials(folder: Path) -> set[str]:
     return _complete(lookup.sources(folder))
 
 
-def validation_scores(folder: Path, trials: set[str]) -> dict[str, float | None]:
+def validation_scores(folder: Path, trials: set[str], column: str = "validation_score") -> dict[str, float | None]:
     """Returns the stored validation score of each of these trials, which is None where it has none."""
-    table = lookup.gather(lookup.files(lookup.sources(folder), "trials"), "trials", trials, ["validation_score"])
-    return {row["trial_id"]: row.get("validation_score") for row in table.to_pylist()}
+    table = lookup.gather(lookup.files(lookup.sources(folder), "trials"), "trials", trials, [column])
+    return {row["trial_id"]: row.get(column) for row in table.to_pylist()}
 
 
 def _complete(folders: Sequence[Path]) -> set[str]:

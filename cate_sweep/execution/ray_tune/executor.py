@@ -53,7 +53,7 @@ class RayExecutor(ExitStack):
         with diverted(self._log), nullcontext() if self._address else ray_private.trials_on_idle_workers():
             from cate_sweep.execution.ray_tune.tuner import tune_packs
 
-            tune_packs(driver, slots, self._mailbox or self._start_mailbox())
+            tune_packs(driver, slots, self._mailbox or self._start_mailbox(), shares_files=not self._address)
 
     def _start_mailbox(self) -> Any:
         import ray

@@ -28,10 +28,10 @@ _PACKS_PER_TUNER = 2000  # Tune keeps all its trials and scans them at each step
 _MOST_CRASHES = 3  # of Ray or Tune themselves, before the sweep gives up
 
 
-def tune_packs(driver: Driver, slots: int, mailbox: Any) -> None:
+def tune_packs(driver: Driver, slots: int, mailbox: Any, shares_files: bool) -> None:
     """Trains the driver's packs until none is left, with up to `slots` of them running or waiting for a worker."""
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    sender, crashes = JobSender(mailbox), 0
+    sender, crashes = JobSender(mailbox, shares_files), 0
     with (
         patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(slots)),  # waiting packs make an autoscaler add workers
         ray_private.placement_groups_removed_once_placed(),
