@@ -79,12 +79,12 @@ def _optuna_study(search: Search) -> Any:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):  # Optuna warns that `constant_liar` is experimental
-        sampler = (
-            optuna.samplers.TPESampler(seed=search.seed, n_startup_trials=min(search.per_round, 10), constant_liar=True)
-            if search.search == "tpe"
-            else optuna.samplers.RandomSampler(search.seed)
-        )
+    with warnings.catch_warnings(action="ignore"):  # Optuna warns that these options are experimental
+        sampler: Any = optuna.samplers.RandomSampler(search.seed)
+        if search.search == "tpe":  # Optuna's default for `multivariate` differs between its versions
+            sampler = optuna.samplers.TPESampler(
+                seed=search.seed, n_startup_trials=min(search.per_round, 10), constant_liar=True, multivariate=True
+            )
     return optuna.create_study(sampler=sampler, direction="maximize")
 
 

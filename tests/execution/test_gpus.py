@@ -45,7 +45,7 @@ def machine(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("facts", "message"),
     [
-        ({"smi": "echo 'NVIDIA A100, 535.104.05'"}, r"A100.* driver is 535\.104\.05.* needs 580.* cu126|\(cu126\)"),
+        ({"smi": "echo 'NVIDIA A100, 535.104.05'"}, r"A100.* driver is 535\.104\.05.* needs 580.*cu126"),
         ({"smi": "echo 'NVIDIA A100, 580.65'", "build": None}, "built without CUDA. Install one of its CUDA builds"),
         ({"smi": "echo 'NVIDIA A100, 580.65'"}, "cannot start CUDA 13.0"),
         ({"smi": "echo 'Driver/library version mismatch'; exit 18"}, "driver does not work .*mismatch.* Restart"),

@@ -22,7 +22,11 @@ def test_rays_names_exist():
     import ray
     from ray.tune.experiment import Trial
 
-    with ray_private.loopback_only(process_group=0), ray_private.placement_groups_removed_once_placed():
+    with (
+        ray_private.loopback_only(process_group=0),
+        ray_private.placement_groups_removed_once_placed(),
+        ray_private.trials_on_idle_workers(),
+    ):
         assert ray._private.services.get_node_ip_address() == "127.0.0.1"
     assert callable(ray._private.services.get_ray_address_from_environment)
     assert ray_private.is_head({"Resources": {"node:__internal_head__": 1}})

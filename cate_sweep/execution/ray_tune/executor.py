@@ -1,8 +1,6 @@
 """The Ray Tune executor. Importing it loads neither Ray nor PyTorch, so Ray can start before a sweep is planned."""
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,8 +32,7 @@ class RayExecutor(ExitStack):
         if self._address:
             self.enter_context(session.joined(self._address))
             return
-        with diverted(self._log), ThreadPoolExecutor(1) as background:
-            background.submit(import_module, "torch")  # since `ray.init` mostly waits for other processes
+        with diverted(self._log):
             self.enter_context(session.embedded(preloads=True))
             self._start_mailbox()
 

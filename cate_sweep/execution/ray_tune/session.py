@@ -8,7 +8,9 @@ import signal
 import socket
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import Any
 from unittest.mock import patch
 
@@ -63,7 +65,11 @@ def embedded(preloads: bool = False) -> Iterator[None]:
             shutil.copy(preload.__file__, f"{folder}/{preload.MODULE}.py")
             os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), folder]))
             os.environ["RAY_preload_python_modules"] = preload.MODULE  # noqa: SIM112
-        with _connected("local", include_dashboard=False, _temp_dir=folder, num_cpus=cores):
+        with ExitStack() as stack:
+            with ThreadPoolExecutor(1) as background:
+                if preloads:  # this process needs PyTorch too, and `ray.init` mostly waits for other processes
+                    background.submit(import_module, "torch")
+                stack.enter_context(_connected("local", include_dashboard=False, _temp_dir=folder, num_cpus=cores))
             yield
 
 

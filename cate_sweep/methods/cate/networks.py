@@ -15,13 +15,15 @@ RESIDUAL_SCALE = 0.1  # α
 
 
 class Pretraining(Model):
+    """The extractor, trained to give two perturbed views of a sample the same features (Eq. 9-14)."""
+
     def __init__(self, shape: Shape, d_model: int, wavelet: str) -> None:
         super().__init__()
         self.extractor = Extractor(shape, d_model)
         self.wavelet_view = WaveletView(shape.sample[-1], wavelet)
 
     def views(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The NERM view, the WTRM view, and the scale of the noise. A view that is switched off is `x`."""
+        """Returns the NERM view, the WTRM view and the scale of the noise. A view that is switched off is `x`."""
         scale = noise_scale(x, self.knob("noise_cap"), self.knob("noise_gain"))
         nerm = x + torch.randn_like(x) * scale
         wtrm = self.wavelet_view(x, self.knob("mask_prob"), self.knob("keep_unmasked"))
@@ -43,14 +45,14 @@ class Pretraining(Model):
 
 
 def _gram_error(z: Tensor) -> Tensor:
-    """‖ZZᵀ - I‖². Both factors have the same gradient, so one is detached and the other counted twice."""
+    """Returns ‖ZZᵀ - I‖². Both factors have the same gradient, so one is detached and the other counted twice."""
     gram = F.linear(z, z.detach())
     error = (gram - torch.eye(z.shape[0], dtype=z.dtype, device=z.device)).square().sum()
     return 2 * error - error.detach()
 
 
 class OneTokenAttention(nn.Sequential):
-    """Eq. 15-17. Over one token the softmax is 1, which leaves the value and output projections."""
+    """Self-attention (Eq. 15-17). Over one token the softmax is 1, which leaves the value and output projections."""
 
     def __init__(self, d_model: int) -> None:
         value, output = nn.Linear(d_model, d_model), nn.Linear(d_model, d_model)
@@ -62,6 +64,8 @@ class OneTokenAttention(nn.Sequential):
 
 
 class Residual(nn.Module):
+    """Adds a small share of a block's output to its input, and normalises the sum."""
+
     def __init__(self, block: nn.Module, d_model: int) -> None:
         super().__init__()
         self.block, self.norm = block, nn.LayerNorm(d_model)
@@ -71,12 +75,14 @@ class Residual(nn.Module):
 
 
 def _feed_forward(d_model: int) -> nn.Module:
-    """Eq. 24."""
+    """Returns the feed-forward block of the WTRM encoder (Eq. 24)."""
     widen, narrow = nn.Linear(d_model, 4 * d_model, bias=False), nn.Linear(4 * d_model, d_model, bias=False)
     return nn.Sequential(widen, Dropout(), nn.GELU(), narrow, Dropout())
 
 
 class Classifier(Model):
+    """The fine-tuned model: an encoder for each of the `branches`, their weighted sum, and a head (Eq. 18-30)."""
+
     def __init__(self, shape: Shape, d_model: int, d_hidden: int, branches: tuple[str, ...]) -> None:
         super().__init__()
 
@@ -97,6 +103,7 @@ class Classifier(Model):
         return ratio * z[0] + (1 - ratio) * z[1]  # Eq. 27
 
     def inherit(self, weights: Mapping[str, Tensor]) -> None:
+        """Starts each encoder from its own copy of the pre-trained extractor."""
         extractor = {name.removeprefix("extractor."): weight for name, weight in weights.items()}
         for name in self.encoders:
             self.get_submodule(f"encoders.{name}.0").load_state_dict(extractor)

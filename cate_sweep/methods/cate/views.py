@@ -9,12 +9,12 @@ PERTURBATION = 0.1  # standard deviation of the factors in Eq. 5-6
 
 
 def noise_scale(x: Tensor, cap: Tensor, gain: Tensor) -> Tensor:
-    """Eq. 1-2."""
+    """Returns the standard deviation of the NERM view's noise, which follows the batch's magnitude (Eq. 1-2)."""
     return torch.minimum(cap, gain * x.abs().mean() + 1e-8)
 
 
 class WaveletView(nn.Module):
-    """Eq. 4-7. One level of a wavelet transform is linear, so it is two small matrices each way."""
+    """The WTRM view (Eq. 4-7). One level of a wavelet transform is linear, so it is two small matrices each way."""
 
     to_approximation: Tensor
     to_detail: Tensor
