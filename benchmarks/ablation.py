@@ -154,7 +154,7 @@ def run_whole(peer, plan, processes, device):
     """Its data is made beforehand and for free, and it stores nothing."""
     trials = list({trial.last.id: trial for trial in plan.trials.values()}.values())
     first = {trial.last.parent.id: trial for trial in trials if trial.last.parent}
-    sources = {source.fingerprint: source.samples() for source in {trial.split.source for trial in trials}}
+    sources = {source.fingerprint: source.samples() for source in {trial.split.source for trial in first.values()}}
     targets = {split.fingerprint: arrays_of(split) for split in {trial.split for trial in trials}}
     early = [(trial.config.method, trial.split.source.fingerprint) for trial in first.values()]
     late = [
