@@ -1,6 +1,8 @@
 from dataclasses import replace
 
+import mne
 import numpy as np
+import pandas as pd
 import pytest
 
 from cate_sweep import InputError
@@ -8,6 +10,7 @@ from cate_sweep.data.corpus import ROW_FIELDS
 from cate_sweep.data.landmarks import landmarks
 from cate_sweep.protocols import CrossCorpus, CrossSession, CrossSubject, LeaveOneSubjectOut, WithinSession
 from tests.protocols.designs import corpus_of, splits_of
+from tests.support import plan_of, toy_space
 
 TARGET = corpus_of(*["ababab"] * 5, windows=10)
 
@@ -74,3 +77,27 @@ def test_landmarks_survive_cropping_and_units_and_ignore_what_recordings_have_in
     copy = (1e-6 * one[::-1, 777:15_000] + 1e-4).astype(np.float32)
     assert len(np.intersect1d(landmarks(one), landmarks(copy))) > 10
     assert not len(np.intersect1d(landmarks(one), landmarks(other)))
+
+
+RECORDING_FORMS = {
+    "another format": lambda raw: raw,
+    "cropped": lambda raw: raw.crop(1.3, 40),
+    "fewer channels": lambda raw: raw.pick(raw.ch_names[3:7]),
+}
+
+
+@pytest.mark.parametrize("form", RECORDING_FORMS)
+def test_a_real_recording_is_recognised_in_another_form(tmp_path, real_eeg, form):
+    files = [real_eeg / "eegmat" / f"Subject00_{number}.edf" for number in (1, 2)]
+    copies = [tmp_path / f"{number}_raw.fif" for number in (1, 2)]
+    for file, copy in zip(files, copies, strict=True):
+        RECORDING_FORMS[form](mne.io.read_raw(file, preload=True, verbose="error")).save(copy, verbose="error")
+    table = pd.DataFrame({"file": files + copies, "subject": 0, "session": [1, 1, 2, 2], "label": list("abab")})
+    for name, rows in {"both": table, "files": table[:2], "copies": table[2:].assign(session=1)}.items():
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    datasets = {name: {"recordings": f"{name}.csv"} for name in ("both", "files", "copies")}
+    in_source = {"tasks": [{"source": "copies", "target": "files"}], "params": {"allow_cut_in_recording": True}}
+    in_session = {"protocol": "cross-session", "method": "linear", "tasks": [{"target": "both"}], "params": {}}
+    for keys in in_source, in_session:
+        with pytest.raises(InputError, match=r"Subject00_1.edf and .*1_raw.fif hold the same samples"):
+            plan_of(toy_space(tmp_path, datasets=datasets, **keys))
