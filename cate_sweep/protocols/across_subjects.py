@@ -62,15 +62,15 @@ class Cohort:
         self.tested = [places[subject] for subject in tested]  # as places in `blocks`
         self.has_one_label_each = all(len(block.label_counts) == 1 for block in self.blocks)
         # Subjects are stratified by their label where each has one, and otherwise form one stratum.
-        labels = [min(block.label_counts) if self.has_one_label_each else "" for block in self.blocks]
+        labels = [min(block.label_counts)[0] if self.has_one_label_each else "" for block in self.blocks]
         self._labels = list(dict.fromkeys(labels))
         self.stratum = np.array([self._labels.index(label) for label in labels])
         self._members = [np.flatnonzero(self.stratum == each) for each in range(len(self._labels))]
         self._by_subjects = bool(protocol.validation) and protocol.validation_split == "subjects"
         if self.has_one_label_each:
             request.note(
-                f"{corpus.name}: each subject has one label, so subjects are left out of training where that keeps "
-                "the number in each class the same for every model."
+                f"{corpus.name}: each subject has one label. So that every model trains on the same number of each "
+                "class, some subjects are left out of some training sets."
             )
 
     def split(self, held: Sequence[int], most_held: Sequence[int], test: Part, fold: int | None = None) -> Split:

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -41,9 +42,13 @@ class Block:
         return str(self.corpus.subject[self.rows[0]])
 
     @cached_property
-    def label_counts(self) -> dict[str, int]:
-        """The number of windows with each label."""
-        return dict(Counter(self.corpus.label[self.rows].tolist()))
+    def n_windows(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def label_counts(self) -> frozenset[tuple[str, int]]:
+        """Each of its labels, with the number of windows that have it."""
+        return frozenset(Counter(self.corpus.label[self.rows].tolist()).items())
 
     @cached_property
     def sessions(self) -> frozenset[int | str]:
@@ -108,22 +113,26 @@ class Part(tuple[Block, ...]):
     def sample_counts(self, view: SampleFormat) -> list[int]:
         """Returns the number of samples of each subject. A sample is a window, or a whole clip."""
         if view.clip_windows is None:
-            return [len(block.rows) for block in self]
+            return list(map(attrgetter("n_windows"), self))
         return [len(block.clip_lengths) for block in self]
 
     def label_counts(self) -> dict[str, int]:
         """Returns the number of windows with each label."""
-        counts: dict[str, int] = {}
-        for block in self:
-            for label, count in block.label_counts.items():
-                counts[label] = counts.get(label, 0) + count
+        counts: Counter[str] = Counter()
+        for own, n_blocks in Counter(map(attrgetter("label_counts"), self)).items():  # most subjects have the same
+            for label, count in own:
+                counts[label] += n_blocks * count
         return counts
+
+    def sessions(self) -> frozenset[int | str]:
+        """Returns the sessions that its rows come from."""
+        return frozenset().union(*set(map(attrgetter("sessions"), self)))
 
     def has_several_classes(self) -> bool:
         """Returns whether its windows have more than one label."""
         seen: set[str] = set()
         for block in self:
-            seen.update(block.label_counts)
+            seen.update(label for label, _ in block.label_counts)
             if len(seen) > 1:
                 return True
         return False

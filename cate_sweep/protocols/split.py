@@ -73,10 +73,8 @@ class Split:
         """The one session that all the rows come from, or None if they span several."""
         if self.trained is not self:
             return self.trained.session
-        sessions = self.test_part[0].sessions
-        if len(sessions) == 1 and all(block.sessions == sessions for part in self._parts for block in part):
-            return next(iter(sessions))
-        return None
+        first, *others = frozenset().union(*(part.sessions() for part in self._parts))
+        return None if others else first
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:

@@ -6,8 +6,10 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from cate_sweep import InputError
 from cate_sweep.data.corpus import Corpus
+from cate_sweep.data.seed.releases import RELEASES
 from cate_sweep.protocols import CrossCorpus, CrossSession, LeaveOneSubjectOut
 from cate_sweep.protocols.request import Request
+from cate_sweep.protocols.units import find_units
 from cate_sweep.space import Task
 
 THREE, FOUR = ["negative", "neutral", "positive"], ["negative", "neutral", "positive", "fear"]
@@ -58,6 +60,16 @@ def test_the_papers_splits(clips, classes, first_sizes, last_test_clips):
     assert (len(first.train), len(first.test)) == first_sizes
     assert np.unique(last.view.corpus.clip[last.test]).tolist() == last_test_clips
     assert len(last.train) + len(last.test) == sum(first_sizes)
+
+
+@pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
+@pytest.mark.parametrize("classes", [THREE, FOUR, None])
+def test_the_films_of_every_seed_session_count_as_a_random_order(release, classes):
+    for session in 1, 2, 3:
+        letters = "".join({name: letter for letter, name in NAMES.items()}[name] for name in release.labels(session))
+        data = corpus((letters, "1 " * len(letters)))
+        rows = np.flatnonzero(np.isin(data.label, classes or data.classes))
+        assert len(set(find_units(data, rows))) == len(rows)
 
 
 def test_on_request_a_class_of_one_clip_is_cut_in_time_with_a_gap():
