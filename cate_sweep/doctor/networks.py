@@ -8,6 +8,7 @@ import numpy as np
 from cate_sweep.engine.model import Shape, Stage
 from cate_sweep.engine.pack import Data, Member, Options, Outcome
 from cate_sweep.engine.training import Trainer
+from cate_sweep.estimators import is_estimator
 from cate_sweep.execution.worker import numerical_settings
 from cate_sweep.methods import BUILT_IN, find_method
 from cate_sweep.methods.method import Context
@@ -53,7 +54,7 @@ def example_networks() -> list[Network]:
     for name, method in methods:
         for stage in method.stages(Context(has_source=True, has_domains=True)):
             short = replace(stage, epochs=1, batch_size=_BATCH_SIZE, lr=1e-4)
-            if short.network not in networks:
+            if not is_estimator(stage) and short.network not in networks:
                 networks[short.network] = Network(f"{name} ({stage.name})", _member(short, _SAMPLES[method.signal]))
     return list(networks.values())
 

@@ -81,6 +81,7 @@ class Outcome:
     probabilities: np.ndarray | None = None  # (test samples, classes), from the weights
     embeddings: np.ndarray | None = None  # the features of the test samples that `embedded_rows` names
     validation_probabilities: np.ndarray | None = None  # (validation samples, classes), after that epoch
+    error: str | None = None  # the traceback of an estimator whose fit raised; all else is then empty
 
 
 def embedded_rows(n_test: int) -> np.ndarray:

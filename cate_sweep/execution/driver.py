@@ -98,8 +98,10 @@ class Driver:
 
     def _finish(self, pack: Pack, finished: list[Finished]) -> None:
         """Stores a pack's weights and rows, given one result for each of its stage runs."""
-        results = []
+        results, failed = [], []
         for stage_run, outcome in zip(pack.stage_runs, finished, strict=True):
+            if outcome.error:  # another attempt at a fit would raise the same error
+                failed += [(trial, outcome.error) for trial in self._trials.pop(stage_run.id, [])]
             if outcome.weights is not None:
                 self._stages.save(stage_run.id, outcome.weights, outcome.history)
             histories = {each.stage.name: self._queue.histories[each.id] for each in stage_run.chain[:-1]}
@@ -113,7 +115,9 @@ class Driver:
         for stage_run in pack.stage_runs:
             self._checkpoints.discard(stage_run.id)
         self._plan.scores_by_clip |= {result.trial.id: result.validation_score_by_clip for result in results}
-        self._close(pack, pack.stage_runs, {result.trial.id: result.validation_score for result in results})
+        self.failures += failed
+        scores = {result.trial.id: result.validation_score for result in results}
+        self._close(pack, pack.stage_runs, scores | {trial.id: None for trial, _ in failed})
 
     def _fail(self, pack: Pack, error: str) -> None:
         """Takes a pack's error. Its stage runs are queued again or, after their last attempt, given up."""

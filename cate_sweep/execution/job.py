@@ -16,7 +16,7 @@ from cate_sweep.metrics import score, scores
 from cate_sweep.planning.trials import StageRun
 from cate_sweep.preprocessing.samples import starts
 
-_LIBRARIES = "cate-sweep", "torch", "ray", "numpy", "scipy", "pywavelets", "mne", "pyarrow"
+_LIBRARIES = "cate-sweep", "torch", "ray", "numpy", "scipy", "pywavelets", "mne", "pyarrow", "scikit-learn", "pyriemann"
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Finished(NamedTuple):
     probabilities: np.ndarray | None = None  # None unless it is a last stage that stayed finite
     embeddings: np.ndarray | None = None
     by_subject: Sequence[dict[str, Any]] = ()  # the scores of each subject, where the model is tested on several
+    error: str | None = None  # the traceback of an estimator whose fit raised
 
 
 def members_of(job: Job) -> list[Member]:
@@ -80,6 +81,8 @@ def _data(stage_run: StageRun, samples: Callable[[Any], Any]) -> Data:
 
 def result_of(job: Job, stage_run: StageRun, outcome: Outcome) -> Finished:
     """Scores an outcome. This is the only place at which test labels meet predictions."""
+    if outcome.error:
+        return Finished({}, None, {}, error=outcome.error)
     columns = _provenance(job.options.device) | {
         "compiled": outcome.compiled,
         "stack_size": outcome.stack_size,

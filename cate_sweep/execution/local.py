@@ -39,4 +39,6 @@ def train_locally(
         inherited |= {id: finished.weights or {} for id, finished in zip(parents, results, strict=True)}
     *_, last = train(Job(list(stage_runs), options, threads=1, inherited=inherited))
     assert isinstance(last, Completed)
+    if error := next((finished.error for finished in last.results if finished.error), None):
+        raise RuntimeError(error)
     return last.results

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from cate_sweep.engine.pack import Options
+from cate_sweep.estimators import is_estimator
+from cate_sweep.execution.estimator_packing import group_estimators
 from cate_sweep.execution.hardware import Capacity, Device
 from cate_sweep.planning.costs import Costs
 from cate_sweep.planning.trials import StageRun
@@ -59,9 +61,13 @@ class Packer:
 
     def cut(self, stage_runs: Iterable[StageRun]) -> Iterator[Pack]:
         """Yields packs that hold each of the stage runs once."""
-        groups = defaultdict(list)
+        groups, estimators = defaultdict(list), []
         for stage_run in stage_runs:
-            groups[_pack_key(stage_run)].append(stage_run)
+            if is_estimator(stage_run.stage):
+                estimators.append(stage_run)
+            else:
+                groups[_pack_key(stage_run)].append(stage_run)
+        yield from map(self.pack, group_estimators(estimators, self._costs, self.slots, self._size or _MOST_MEMBERS))
         seconds = {key: len(group) * self._costs.seconds(group[0]) for key, group in groups.items()}
         fair_share = sum(seconds.values()) / (self._capacity.devices if self._device == "cuda" else self.slots)
         for key, group in groups.items():
@@ -74,6 +80,8 @@ class Packer:
     def pack(self, stage_runs: list[StageRun]) -> Pack:
         """Returns the pack of exactly these stage runs, which must be able to train together."""
         first = stage_runs[0]
+        if is_estimator(first.stage):
+            return Pack(stage_runs, Options("cpu", first.compute_dtype), threads=1, gpus=0, checkpoint_seconds=math.inf)
         checkpoint_bytes = 12 * self._costs.of(first).weights * len(stage_runs)
         interval = max(_CHECKPOINT_SECONDS, checkpoint_bytes / _CHECKPOINT_BYTES_PER_SECOND)
         if self._device == "cuda":

@@ -6,13 +6,18 @@ import traceback
 from bdb import BdbQuit
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import torch
 
 from cate_sweep.engine.training import Trainer
+from cate_sweep.estimators import is_estimator
 from cate_sweep.execution.gpus import require_usable_gpus
 from cate_sweep.execution.job import Job, members_of, result_of
 from cate_sweep.execution.messages import Completed, Failed, Message, Notice, Progress
+
+if TYPE_CHECKING:
+    from cate_sweep.estimators.fitting import Fitter
 
 _PROGRESS_SECONDS = 3
 
@@ -39,7 +44,7 @@ def train(job: Job) -> Iterator[Message]:
     if job.options.device == "cuda":
         require_usable_gpus()
     with numerical_settings(job.threads):
-        trainer = Trainer(members_of(job), job.stage_runs[0].seed, job.options)
+        trainer = _trainer(job)
         reported = saved = time.monotonic()
         for share in trainer.run():
             while trainer.notices:
@@ -53,6 +58,15 @@ def train(job: Job) -> Iterator[Message]:
                 reported = now
         outcomes = trainer.outcomes()
     yield Completed([result_of(job, *pair) for pair in zip(job.stage_runs, outcomes, strict=True)])
+
+
+def _trainer(job: Job) -> "Trainer | Fitter":
+    first = job.stage_runs[0]
+    if not is_estimator(first.stage):
+        return Trainer(members_of(job), first.seed, job.options)
+    from cate_sweep.estimators.fitting import Fitter  # which imports scikit-learn
+
+    return Fitter(members_of(job), first.seed)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from cate_sweep.data.formats.options import FileOptions
 from cate_sweep.engine.model import Model, Shape
 from cate_sweep.engine.pack import Arrays
 from cate_sweep.errors import InputError
+from cate_sweep.estimators import Estimator
 from cate_sweep.files import atomic
 from cate_sweep.methods import BUILT_IN, find_method
 from cate_sweep.methods.method import Context, Method
@@ -106,6 +107,9 @@ class Decoder:
     def build(self, method: Method) -> Model | None:
         """Returns the method's last model with these weights, or None if they do not fit it."""
         model = method.stages(self.card.context)[-1].build(self.card.shape, seed=0).float()
+        if isinstance(model, Estimator):
+            model.restore(self.weights)
+            return model
         shapes = {name: tuple(weight.shape) for name, weight in model.state_dict().items()}
         if any(shapes.get(name) != weight.shape for name, weight in self.weights.items()):
             return None

@@ -1,6 +1,7 @@
 """Exports one trial's model, after checking it against the predictions that the sweep stored."""
 
 import shlex
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 from cate_sweep.data.custom.recordings import FileDataset
 from cate_sweep.data.formats.options import FileOptions
 from cate_sweep.errors import InputError
+from cate_sweep.estimators import Estimator
 from cate_sweep.inference.decoder import Card, Decoder
 from cate_sweep.inference.selection import rebuild_trial, select_trial
 from cate_sweep.inference.weights import recover_weights
@@ -83,9 +85,16 @@ def _decoder(results: Results, trial_id: str, method: str | None) -> Decoder:
     for weights in recover_weights(results, trial, row):
         decoder = Decoder(card, weights, trial.split.scaler())
         if model := decoder.build(trial.config.method):
-            found = decoder.probabilities(model, test_samples)
-            if found.shape == stored.shape and np.allclose(found, stored, rtol=0, atol=_TOLERANCE):
-                return decoder.with_reference(model)
+            unsaved = model.unsaved if isinstance(model, Estimator) else []
+            with suppress(Exception) if unsaved else nullcontext():  # an estimator may not need what it has lost
+                found = decoder.probabilities(model, test_samples)
+                if found.shape == stored.shape and np.allclose(found, stored, rtol=0, atol=_TOLERANCE):
+                    return decoder.with_reference(model)
+            if unsaved:
+                raise InputError(
+                    f"{card.method} cannot be exported. An exported model holds only numbers and text, so that loading "
+                    f"it runs no code, and this one has {unsaved[0]}. Fit it in your own script, and save it there."
+                )
     if trial.id != trial_id:
         raise InputError(
             f"The data, the method or cate-sweep has changed since {results.folder} ran, and trial {trial_id} no "

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
@@ -55,6 +55,7 @@ class Method(Schema):
 
     Attributes:
         signal: What its models read: "features" as (channels, bands), or "raw" EEG as (channels, times).
+        defaults: Its own defaults for parameters of the protocol, such as `{"scaling": "none"}`.
         revision: Raise it to train anew after a change that cate-sweep cannot see, such as to an installed package
             or a data file that the model reads. Models that were exported under another revision are refused, so
             a built-in method raises it only when its old weights no longer mean the same.
@@ -69,6 +70,7 @@ class Method(Schema):
 
     revision: ClassVar[str] = "1"
     signal: ClassVar[Signal] = "features"
+    defaults: ClassVar[Mapping[str, Any]] = {}
 
     def stages(self, context: Context) -> list[Stage]:
         """Returns the stages to train. Each starts from the weights of the one before, and the last is tested."""

@@ -23,6 +23,10 @@ BUILT_IN = {
     "coral": "cate_sweep.methods.coral:Coral",
     "group_dro": "cate_sweep.methods.group_dro:GroupDro",
     "nsdanet": "cate_sweep.methods.nsdanet:Nsdanet",
+    "csp_lda": "cate_sweep.methods.classical:CspLda",
+    "tangent_space": "cate_sweep.methods.classical:TangentSpace",
+    "mdm": "cate_sweep.methods.classical:Mdm",
+    "xdawn": "cate_sweep.methods.classical:Xdawn",
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.errors import InputError
+from cate_sweep.estimators import is_estimator
 from cate_sweep.hashing import digest
 from cate_sweep.methods import place_of
 from cate_sweep.methods.method import Context
@@ -53,6 +54,13 @@ class StageChain:
         """Returns the trial of one split and seed. It reuses the stage runs in `known`, and adds its new ones there."""
         if dtype == "bfloat16" and split.view.scaling == "none":
             dtype = "float32"  # bfloat16 would round away small changes to large inputs
+        if is_estimator(self.stages[-1]):
+            dtype = "float64"
+            if split.calibration:
+                raise InputError(
+                    f"{self.config.method_name} is fitted in one step, so it cannot be fine-tuned. "
+                    "Remove 'calibration_clips' from its study, or set it to 0."
+                )
         steps = [(stage, key, split.trained) for stage, key in zip(self.stages, self._keys, strict=True)]
         if split.calibration:
             stage = calibration_stage(self.stages[-1], split.calibration)

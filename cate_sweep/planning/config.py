@@ -77,11 +77,11 @@ class ConfigSchema:
     """The parameters that one method and one protocol accept together.
 
     Where two parts have a parameter of the same name, that name is the later part's, and so the method's wins.
-    Any parameter can also be named with its part, as in "protocol.validation".
+    Any parameter can also be named with its part, as in "protocol.validation". `defaults` replace the parts' own.
     """
 
-    def __init__(self, **parts: type[Schema]) -> None:
-        self.parts = parts
+    def __init__(self, defaults: Mapping[str, Any], **parts: type[Schema]) -> None:
+        self.defaults, self.parts = defaults, parts
         owners = {key: part for part, schema in parts.items() for key in schema.model_fields}
         self.parameters: dict[str, Parameter] = {}
         self.aliases: dict[str, str] = {}  # from each accepted spelling to its key in `parameters`
@@ -98,7 +98,7 @@ class ConfigSchema:
     def parse(self, method_name: str, values: Mapping[str, Any], where: str) -> Config:
         """Validates values, ignoring those that no part has. `where` starts the message of any `InputError`."""
         given: dict[str, dict[str, Any]] = {part: {} for part in self.parts}
-        for name, value in values.items():
+        for name, value in {**self.defaults, **values}.items():
             if parameter := self.find(name):
                 given[parameter.part][parameter.key] = value
         parsed: dict[str, Any] = {part: schema.parse(given[part], where) for part, schema in self.parts.items()}
@@ -113,7 +113,7 @@ def schema_of(method_name: str, space: Space) -> ConfigSchema:
 
 @cache
 def _schema_of_classes(method: type[Method], protocol: type[Protocol], dataset: type[Schema]) -> ConfigSchema:
-    return ConfigSchema(dataset=dataset, preprocessing=Preprocessing, protocol=protocol, method=method)
+    return ConfigSchema(method.defaults, dataset=dataset, preprocessing=Preprocessing, protocol=protocol, method=method)
 
 
 def find_protocol(name: str) -> type[Protocol]:

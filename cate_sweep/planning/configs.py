@@ -72,7 +72,8 @@ class Configs:
         for schema in self._schemas.values():
             for name, parameter in schema.parameters.items():
                 if not parameter.field.is_required():
-                    defaults.setdefault(name, []).append(parameter.field.get_default(call_default_factory=True))
+                    default = schema.defaults.get(name, parameter.field.get_default(call_default_factory=True))
+                    defaults.setdefault(name, []).append(default)
         agreed = {name: values[0] for name, values in defaults.items() if values.count(values[0]) == len(values)}
         return agreed | self._space.params
 

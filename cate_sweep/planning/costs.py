@@ -6,10 +6,12 @@ from collections.abc import Hashable
 from cate_sweep.engine.cost import Cost
 from cate_sweep.engine.probe import UnsupportedModelError, probe
 from cate_sweep.errors import InputError
+from cate_sweep.estimators import Estimator, is_estimator
 from cate_sweep.methods import place_of
 from cate_sweep.planning.trials import StageRun
 
 _SET_UP_SECONDS = 0.01
+_FIT_SECONDS = 5e-8  # for each value in an estimator's training samples, about as in the tangent space
 _SAVED_BY_COMPILING = {"bfloat16": 0.5, "float32": 0.3, "float64": 0.3}  # the share of a step's time on a CPU
 
 
@@ -29,6 +31,8 @@ class Costs:
 
     def seconds(self, stage_run: StageRun) -> float:
         """Returns roughly how long it trains on one core, neither stacked nor compiled."""
+        if is_estimator(stage_run.stage):
+            return _SET_UP_SECONDS + _FIT_SECONDS * stage_run.split.sizes[0] * math.prod(stage_run.shape.sample)
         return _SET_UP_SECONDS + stage_run.steps * self.of(stage_run).seconds
 
     def repays_compiling(self, stage_run: StageRun, steps: int) -> bool:
@@ -68,6 +72,9 @@ def _bytes_per_number(stage_run: StageRun) -> int:
 def _probe(stage_run: StageRun) -> Cost:
     """Probes a stage run's model, and turns any error into a message that names the place in the user's file."""
     try:
+        if issubclass(model := stage_run.stage.model, Estimator):
+            model(stage_run.shape, **stage_run.stage.settings).check()
+            return Cost(weights=0, frozen=0, buffers=0, calls=0, products=0, allocated=0, peak=0)  # it has no steps
         parent = stage_run.parent.stage.build(stage_run.parent.shape, seed=0).float() if stage_run.parent else None
         return probe(stage_run.stage, stage_run.shape, stage_run.is_last, parent)
     except Exception as error:

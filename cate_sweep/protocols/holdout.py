@@ -63,9 +63,16 @@ class SubjectData:
         return self._cut(share, by_class)
 
     def folds(self, n_folds: int, shuffle: bool) -> list[Holdout]:
-        """Returns stratified folds of whole units. There are fewer than `n_folds` where a class has fewer units."""
-        if (folds := complete_folds(self._counts(), n_folds, shuffle)) is not None:
-            return [self._take(folds == fold) for fold in range(folds.max() + 1)]
+        """Returns stratified folds of whole units.
+
+        There are fewer than `n_folds` where a class has fewer units. With both `shuffle` and `allow_cut`, which ask for
+        MOABB's folds, those units are parted instead.
+        """
+        counts = self._counts()
+        if (folds := complete_folds(counts, n_folds, shuffle)) is not None:
+            possible_by_clip = min(n_folds, counts.sum(axis=0).min())
+            if not (shuffle and self.allow_cut) or folds.max() + 1 == possible_by_clip:
+                return [self._take(folds == fold) for fold in range(folds.max() + 1)]
         if not self.allow_cut:
             raise self._refusal(to_validate=False)
         return [fold._replace(cut_in_recording=True) for fold in self._pieces(n_folds).folds(n_folds, shuffle)]

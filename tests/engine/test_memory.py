@@ -16,13 +16,14 @@ from cate_sweep.engine.rng import CountingRng
 from cate_sweep.engine.steps import evaluation_rows
 from cate_sweep.engine.tracing import MemoryTrace
 from cate_sweep.engine.training import Trainer
-from cate_sweep.methods import BUILT_IN, find_method
+from cate_sweep.methods import find_method
 from cate_sweep.methods.method import Context
 from tests.engine.support import SOLO, STACKED, assert_same, train
+from tests.methods.test_contract import NETWORKS
 
 CONTEXT = Context(has_source=True, has_domains=True)
 WINDOW, CLIP, RAW = (62, 5), (62, 250, 5), (22, 1000)
-CASES = [(name, {}, RAW if find_method(name).signal == "raw" else WINDOW) for name in BUILT_IN]
+CASES = [(name, {}, RAW if find_method(name).signal == "raw" else WINDOW) for name in NETWORKS]
 CASES += [("erm", {"backbone": "mlp4"}, CLIP), ("erm", {"backbone": "dbn"}, WINDOW)]
 CASES += [("erm", {"backbone": "resnet18"}, CLIP), ("simclr", {"pretrain_batch_size": 4096}, WINDOW)]
 CASES += [pytest.param("erm", {"backbone": "resnet50"}, CLIP, marks=pytest.mark.slow)]

@@ -13,6 +13,7 @@ from cate_sweep.engine.pack import Options
 from cate_sweep.errors import InputError
 from cate_sweep.execution.local import train_locally
 from cate_sweep.methods import BUILT_IN, find_method
+from cate_sweep.methods.classical import Classical
 from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
 from cate_sweep.protocols import PROTOCOLS
@@ -35,6 +36,9 @@ SERVED = [(name, protocol) for name in BUILT_IN for protocol in SERVES.get(name,
 CASES = [(*pair, None) for pair in SERVED] + [("erm", SUBJECTS, "resnet18"), ("erm", SUBJECTS, "dbn")]
 SMALL = {"d_model": 8, "d_hidden": 8, "d_electrode": 4, "width_factor": 1 / 16, "heads": 2, "depth": 1, "dropout": 0.1}
 SMALL |= {"kernel_scale": 0.2, "pool_size": 8, "pool_stride": 8, "batch_size": 16, "pretrain_epochs": 1, "lr": 0.01}
+
+NETWORKS = [name for name in BUILT_IN if not issubclass(find_method(name), Classical)]
+NETWORK_CASES = [case for case in CASES if case[0] in NETWORKS]
 
 every_case = pytest.mark.parametrize(("name", "protocol", "backbone"), CASES)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -118,7 +122,7 @@ def test_is_the_same_on_a_gpu(name, protocol, backbone):
     np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-5)
 
 
-@pytest.mark.parametrize(("name", "protocol", "backbone"), {case[::2]: case for case in CASES}.values())
+@pytest.mark.parametrize(("name", "protocol", "backbone"), {case[::2]: case for case in NETWORK_CASES}.values())
 def test_is_the_same_recorded(name, protocol, backbone, cuda_graphs):
     method = method_of(name, backbone, epochs=1 if protocol == SUBJECTS else 4)
     method = method.model_copy(update={"pretrain_epochs": 4})  # a step is recorded when it comes for the third time
@@ -140,7 +144,7 @@ def test_is_the_same_alone_and_in_a_stack(name, protocol, backbone, device):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
-@every_case
+@pytest.mark.parametrize(("name", "protocol", "backbone"), NETWORK_CASES)
 def test_is_the_same_compiled(name, protocol, backbone):
     stage_run = last_stage_run(method_of(name, backbone, epochs=1), protocol)
     (compiled,) = train(stage_run, compiled=True)

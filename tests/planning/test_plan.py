@@ -10,6 +10,7 @@ from cate_sweep.execution.packing import Packer
 from tests.support import COLUMNS, plan_of, toy_space, toy_table
 
 SPACES = Path(__file__).parents[2] / "search_spaces"
+ON_REAL_DATA = ("own_data", "kalunga", "kalunga_cate")
 
 
 def stage_ids(plan, name):
@@ -21,7 +22,9 @@ def test_the_ablation_has_20_configs_and_55_pretrainings():
 
 
 @pytest.mark.parametrize(
-    "path", sorted({*SPACES.glob("*.yaml")} - {SPACES / "own_data.yaml"}), ids=lambda path: path.stem
+    "path",
+    [path for path in sorted(SPACES.glob("*.yaml")) if path.stem not in ON_REAL_DATA],
+    ids=lambda path: path.stem,
 )
 def test_each_shipped_space_plans_as_a_demo(path):
     assert "on simulated data" in dry_run(path, demo=True)

@@ -22,6 +22,13 @@ def test_folds_are_scikit_learns(seed, shuffle):
         assert (split.fold, split.session, split.subject) == (fold, 1, "1")
 
 
+def test_shuffling_with_cuts_gives_the_folds_that_blocks_of_one_class_would_prevent():
+    corpus = corpus_of("aaaaabbbbb|aaaaabbbbb")
+    whole, cut = (splits_of(WithinSession(shuffle=True, allow_cut_in_recording=each), corpus) for each in (False, True))
+    assert [split.cut_in_recording for split in whole] == [False] * 2
+    assert [split.cut_in_recording for split in cut] == [True] * 5
+
+
 def test_sessions_are_left_out_as_scikit_learn_leaves_out_groups():
     corpus, notes = corpus_of("abab/baba/abba", "abab"), []
     found = splits_of(CrossSession(), corpus, notes=notes)
