@@ -87,6 +87,15 @@ def mapped_file(x: np.ndarray) -> Path | None:
     return None
 
 
+def release_pages(x: np.ndarray) -> None:
+    """Leaves a mapped array's pages to the system's file cache. They would otherwise count as this process's memory.
+
+    Schedulers that add up the memory of a job's processes would count the one shared copy once for each.
+    """
+    if isinstance(x, np.memmap) and isinstance(x.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        x.base.madvise(mmap.MADV_DONTNEED)
+
+
 @contextmanager
 def draft_file() -> Iterator[Path]:
     """Yields a path in the cache to write and then rename. It is not synced, since every reader checks a checksum."""

@@ -1,6 +1,6 @@
 """A recording: raw EEG with its events, as every reader of raw EEG returns it."""
 
-import hashlib
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -161,13 +161,15 @@ class Recording:
         spreads = _spreads(scalp, round(self.sfreq))
         amplitude = float(np.median(spreads[spreads > 0])) if (spreads > 0).any() else 0.0
         is_flat = spreads <= _FLAT * amplitude if amplitude else np.ptp(scalp, axis=1) == 0
+        with np.errstate(invalid="ignore"):
+            marks = landmarks(scalp)
         return replace(
             self,
             x=x,
-            content=hashlib.sha256(x.data).hexdigest()[:32],
+            content=digest(x.shape, zlib.crc32(x.data), amplitude, marks),
             amplitude=amplitude,
             flat_channels=tuple(name for name, flat in zip(self.channels, is_flat, strict=True) if flat),
-            landmarks=landmarks(scalp),
+            landmarks=marks,
         )
 
     def stored(self) -> Self:

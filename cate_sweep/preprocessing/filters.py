@@ -34,20 +34,20 @@ def filtered(x: np.ndarray, sfreq: float, parameters: Preprocessing) -> np.ndarr
     """Filters and resamples (segments, channels, times). A filter bank multiplies the channels, band after band."""
     rate, bank = parameters.resample or sfreq, parameters.filter_bank or [None]
     rows = x.reshape(-1, x.shape[2])
-    result = np.empty((len(bank), len(rows), resampled_length(x.shape[2], rate / sfreq)))
+    result = np.empty((len(bank), len(rows), resampled_length(x.shape[2], rate / sfreq)), np.float32)
     # MNE designs a notch and a resampling anew for each call, so those are worth larger blocks.
     step = max(1, _BLOCK_SAMPLES * (16 if parameters.notch or rate != sfreq else 1) // x.shape[2])
     for first in range(0, len(rows), step):
-        block = rows[first : first + step].astype(np.float64)
+        block = rows[first : first + step]
         # Padding would turn an electrode's offset into a step, so the offset is kept out of the filters.
-        offset = block.mean(axis=1, keepdims=True)
+        offset = block.mean(axis=1, keepdims=True, dtype=np.float64)
         block = _band_pass(
             _notch(block - offset, sfreq, parameters.notch), sfreq, parameters.highpass, parameters.lowpass
         )
         for copy, band in zip(result, bank, strict=True):
-            copy[first : first + step] = _resample(_band_pass(block, sfreq, *band) if band else block, sfreq, rate)
-            if not (parameters.highpass or (band and band[0])):
-                copy[first : first + step] += offset
+            samples = _resample(_band_pass(block, sfreq, *band) if band else block, sfreq, rate)
+            keeps_offset = not (parameters.highpass or (band and band[0]))
+            copy[first : first + step] = samples + offset if keeps_offset else samples
     return result.reshape(len(bank), *x.shape[:2], -1).swapaxes(0, 1).reshape(len(x), -1, result.shape[2])
 
 
@@ -60,17 +60,25 @@ def _band_pass(x: np.ndarray, sfreq: float, low: float | None, high: float | Non
     """Runs a 4th-order Butterworth filter forwards and backwards, as `Raw.filter(method="iir")` does."""
     if not (low or high):
         return x
-    from scipy.signal import sosfiltfilt
+    from scipy.signal import sosfilt
 
-    design = _butterworth(sfreq, low or None, high or None)
-    return sosfiltfilt(design["sos"], x, padlen=min(design["padlen"], x.shape[1] - 1))
+    # This is `scipy.signal.sosfiltfilt`, without working out the steady state anew for each block.
+    sos, steady_state, ringing = _butterworth(sfreq, low or None, high or None)
+    pad = min(ringing, x.shape[1] - 1)
+    x = np.hstack([2 * x[:, :1] - x[:, pad:0:-1], x, 2 * x[:, -1:] - x[:, -2 : -pad - 2 : -1]])
+    for _ in range(2):
+        x = sosfilt(sos, x, zi=steady_state[:, None] * x[:, :1])[0][:, ::-1]
+    return x[:, pad : x.shape[1] - pad]
 
 
 @cache
-def _butterworth(sfreq: float, low: float | None, high: float | None) -> dict[str, Any]:
+def _butterworth(sfreq: float, low: float | None, high: float | None) -> tuple[np.ndarray, np.ndarray, int]:
+    """Returns the filter's sections, their state under a constant input of 1, and the samples for which it rings."""
     from mne.filter import create_filter
+    from scipy.signal import sosfilt_zi
 
-    return create_filter(None, sfreq, low, high, method="iir")
+    design = create_filter(None, sfreq, low, high, method="iir")
+    return design["sos"], sosfilt_zi(design["sos"]), design["padlen"]
 
 
 def _notch(x: np.ndarray, sfreq: float, hertz: float | None) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Carries out a recipe: filters each recording, cuts its windows, aligns them, and takes their features."""
 
-import os
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,16 +14,13 @@ import numpy as np
 
 from cate_sweep.data.assemble import place_of, refuse_non_finite
 from cate_sweep.data.corpus import Corpus
+from cate_sweep.data.threads import in_threads
 from cate_sweep.errors import InputError
 from cate_sweep.preprocessing.alignment import aligned
 from cate_sweep.preprocessing.features import differential_entropy
 from cate_sweep.preprocessing.filters import filtered
 from cate_sweep.preprocessing.recipe import Recipe
 from cate_sweep.preprocessing.windows import Layout
-
-T = TypeVar("T")
-_MAX_THREADS = 8
-_THREAD_BYTES = 2**30  # of float32 samples in all threads together, each of which holds several copies
 
 
 def preprocessed(recipe: Recipe) -> Iterator[Corpus]:
@@ -38,22 +35,9 @@ def preprocessed(recipe: Recipe) -> Iterator[Corpus]:
             import mne
 
             stack.enter_context(mne.use_log_level("error"))  # once for all threads, since the level is global
-        largest = max(sum(4 * np.prod(layout.recording.x.shape) for layout in group) for group in groups)
-        threads = max(1, min(os.cpu_count() or 1, _MAX_THREADS, _THREAD_BYTES // int(largest)))
-        for parts in _in_threads(partial(_process, recipe), groups, threads):
+        largest = max(sum(4 * math.prod(layout.recording.x.shape) for layout in group) for group in groups)
+        for parts in in_threads(partial(_process, recipe), groups, largest):
             yield from parts
-
-
-def _in_threads(work: Callable[[T], list[Corpus]], items: Iterable[T], threads: int) -> Iterator[list[Corpus]]:
-    """Yields each item's result in order, working only as far ahead as there are threads."""
-    pending: deque[Future] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def _process(recipe: Recipe, layouts: Sequence[Layout]) -> list[Corpus]:

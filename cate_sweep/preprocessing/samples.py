@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from cate_sweep.data.array_files import release_pages
 from cate_sweep.data.corpus import Corpus
 
 Scaling = Literal["zscore", "minmax", "none"]
@@ -54,6 +55,7 @@ class SampleFormat:
     def windows(self, rows: np.ndarray) -> np.ndarray:
         """Returns a copy of these rows, on the chosen channels and bands, ready to be scaled."""
         x = np.asarray(self.corpus.x)[rows]
+        release_pages(self.corpus.x)
         if self.channels != self.corpus.channels:
             x = x.take([self.corpus.channels.index(channel) for channel in self.channels], axis=1)
         if self.bands != self.corpus.bands:

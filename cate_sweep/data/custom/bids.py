@@ -12,7 +12,7 @@ from cate_sweep.data.cache import cached
 from cate_sweep.data.custom.recordings import FileDataset
 from cate_sweep.data.dataset import ReadRequest
 from cate_sweep.data.disk import reading
-from cate_sweep.data.formats.files import read_file
+from cate_sweep.data.formats.files import read_files
 from cate_sweep.data.formats.sidecars import Sidecars
 from cate_sweep.data.formats.table import open_table
 from cate_sweep.data.recording import Recording
@@ -40,14 +40,14 @@ class BidsFolder(FileDataset):
         files = self._of_tasks(cached(_list_files, self.bids, also=filter(Path.is_dir, folders)))
         labels = self._participants_labels()
         wanted = request.choose(parse_session(file["session"]) for file in files)
+        files = [file for file in files if parse_session(file["session"]) in wanted]
         for file in files:
-            if parse_session(file["session"]) not in wanted:
-                continue
-            label = file["task"] if self.label == "task" else labels.get(file["subject"], "")
-            if self.label and not label:
+            if self.label not in (None, "task") and file["subject"] not in labels:
                 raise InputError(f"{self.bids / 'participants.tsv'}: has no row for sub-{file['subject']}. Add one.")
-            sidecars = Sidecars(*(Path(name) if name else None for name in file["sidecars"]))
-            recording = read_file(Path(file["path"]), self.file_options, sidecars)
+        sidecars = [Sidecars(*(Path(name) if name else None for name in file["sidecars"])) for file in files]
+        paths = [(Path(file["path"]), self.file_options, own) for file, own in zip(files, sidecars, strict=True)]
+        for file, recording in zip(files, read_files(paths), strict=True):
+            label = file["task"] if self.label == "task" else labels.get(file["subject"], "")
             yield replace(recording, subject=file["subject"], session=file["session"], label=label)
 
     def _of_tasks(self, files: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from cate_sweep.data.dataset import RawDataset, ReadRequest
 from cate_sweep.data.disk import reading
-from cate_sweep.data.formats.files import read_file
+from cate_sweep.data.formats.files import read_files
 from cate_sweep.data.formats.options import FileOptions
 from cate_sweep.data.formats.table import Table, open_table
 from cate_sweep.data.recording import Recording
@@ -43,10 +43,10 @@ class RecordingsTable(FileDataset):
         with reading(self.recordings):
             rows = _read_table(self.recordings)
         wanted = request.choose(row.session for row in rows)
-        for row in rows:
-            if row.session in wanted:
-                recording = read_file(row.path, self.file_options._replace(units=row.units or self.units))
-                yield replace(recording, subject=row.subject, session=row.session, label=row.label)
+        rows = [row for row in rows if row.session in wanted]
+        files = [(row.path, self.file_options._replace(units=row.units or self.units), None) for row in rows]
+        for row, recording in zip(rows, read_files(files), strict=True):
+            yield replace(recording, subject=row.subject, session=row.session, label=row.label)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Reads one recording in any format, with the files that belong to it."""
 
 import glob
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +15,16 @@ from cate_sweep.data.formats.options import FileOptions
 from cate_sweep.data.formats.sidecars import Sidecars, read_channels, read_events, sidecars_beside
 from cate_sweep.data.formats.streams import read_headset, read_xdf
 from cate_sweep.data.recording import Recording
+from cate_sweep.data.threads import in_threads
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 _SELF_CONTAINED = (".edf", ".bdf", ".gdf", ".cnt", ".xdf", ".xdfz", ".raw", *TEXT_SUFFIXES)
+
+
+def read_files(files: Sequence[tuple[Path, FileOptions, Sidecars | None]]) -> Iterator[Recording]:
+    """Yields `read_file` of each file, in order. One file is measured and stored while the next is read."""
+    sizes = [_size(path) for path, _, _ in files]
+    return in_threads(lambda file: read_file(*file), files, 2 * max(sizes, default=0))  # 16 bits become 32
 
 
 def read_file(path: Path, options: FileOptions, sidecars: Sidecars | None = None) -> Recording:
@@ -49,6 +57,11 @@ def _read(path: Path, options: FileOptions, sidecars: Sidecars) -> Recording:
         simulated=path.is_file() and is_marked(path),
         notes=(*recording.notes, *warnings),
     )
+
+
+def _size(path: Path) -> int:
+    with reading(path):
+        return sum(part.stat().st_size for part in (path, *_other_parts(path)))
 
 
 def _other_parts(path: Path) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ _CURRY = (".dap", ".rs3", ".cdt", ".dpa", ".cef")
 # Warnings of MNE's that say nothing about the data, or that the readers here make untrue.
 _IDLE_WARNINGS = r"naming conventions|names are not unique|meas date|head radius|channel positions|will be dropped as"
 _EDF_WARNINGS = r"annotation\(s\)|mixed sampling frequencies"
+_one_reader = threading.Lock()  # warnings and MNE's log level are global
 
 
 @contextmanager
@@ -33,7 +35,7 @@ def mne_warnings(path: Path) -> Iterator[list[str]]:
     import mne
 
     notes: list[str] = []
-    with warnings.catch_warnings(record=True) as caught, mne.use_log_level("warning"):
+    with _one_reader, warnings.catch_warnings(record=True) as caught, mne.use_log_level("warning"):
         warnings.simplefilter("always")
         yield notes
     idle = f"{_IDLE_WARNINGS}|{_EDF_WARNINGS}" if path.suffix.lower() in (".edf", ".bdf") else _IDLE_WARNINGS
