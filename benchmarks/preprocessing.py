@@ -1,6 +1,6 @@
 """Reading and preprocessing, beside the same steps in MNE by hand.
 
-    python -m benchmarks.preprocessing [--subjects 10] [--minutes 5] [--format edf|fif]
+    python -m benchmarks.preprocessing [--subjects 6] [--rounds 2] [--minutes 5] [--format edf|fif]
 
 The recordings are simulated noise: 64 channels at 250 Hz, with a cue every 4 s. MNE gets the same cores, through one
 process for each, and keeps each file in memory across a sweep's settings. Imports are timed on neither side.
@@ -81,9 +81,25 @@ def timed(work: Callable[[], list[np.ndarray]]) -> tuple[float, np.ndarray]:
     return time.perf_counter() - start, np.array(clips[-1][::50])
 
 
+def one_round(paths: list[Path], settings: list[dict], pool: ProcessPoolExecutor) -> list[float]:
+    """Returns the seconds of MNE on one core and on all, ours with an empty and a full cache, and our reads a file."""
+    serial, expected = timed(partial(with_mne, paths, settings, None))
+    parallel, _ = timed(partial(with_mne, paths, settings, pool))
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        patch.dict(os.environ, CATE_SWEEP_CACHE=cache),
+        patch.object(files, "mne_warnings", wraps=files.mne_warnings) as reads,  # entered once for each read
+    ):
+        cold, found = timed(partial(with_cate_sweep, paths[0].parent, settings))
+        warm, _ = timed(partial(with_cate_sweep, paths[0].parent, settings))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    return [serial, parallel, cold, warm, reads.call_count / len(paths)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--subjects", type=int, default=10)
+    parser.add_argument("--subjects", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=2, help="the fastest counts")
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--format", choices=["edf", "fif"], default="edf")
     options = parser.parse_args()
@@ -93,20 +109,13 @@ def main() -> None:
         paths = write_recordings(folder, options.subjects, options.minutes, options.format)
         by_hand(CASES["reference, notch, band-pass, resampling"], paths[0])  # loads MNE's and SciPy's modules
         with_mne(paths[:2], [{}], pool)  # starts the processes
-        print(
-            "| Work | MNE | MNE, all cores | cate-sweep | Again, cached | Ratio to the faster MNE | Reads of a file |"
-        )
-        print("|---|--:|--:|--:|--:|--:|--:|")
-        for number, (case, settings) in enumerate(CASES.items()):
-            os.environ["CATE_SWEEP_CACHE"] = str(folder / f"cache-{number}")
-            serial, expected = timed(partial(with_mne, paths, settings, None))
-            parallel, _ = timed(partial(with_mne, paths, settings, pool))
-            with patch.object(files, "mne_warnings", wraps=files.mne_warnings) as reads:  # entered once for each read
-                cold, found = timed(partial(with_cate_sweep, folder, settings))
-                warm, _ = timed(partial(with_cate_sweep, folder, settings))
-            np.testing.assert_allclose(found, expected, atol=1e-3)
+        print("| Work | MNE | MNE, all cores | cate-sweep | Again, cached | Against MNE | Against all cores | Reads |")
+        print("|---|--:|--:|--:|--:|--:|--:|--:|")
+        for case, settings in CASES.items():
+            rounds = [one_round(paths, settings, pool) for _ in range(options.rounds)]
+            serial, parallel, cold, warm, reads = np.min(rounds, axis=0)
             times = " | ".join(f"{seconds:.2f} s" for seconds in (serial, parallel, cold, warm))
-            print(f"| {case} | {times} | {min(serial, parallel) / cold:.1f}x | {reads.call_count / len(paths):g} |")
+            print(f"| {case} | {times} | {serial / cold:.1f}x | {parallel / cold:.1f}x | {reads:g} |")
 
 
 if __name__ == "__main__":

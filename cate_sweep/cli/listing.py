@@ -4,6 +4,7 @@ import json
 from typing import Literal, get_args, get_origin
 
 from cate_sweep.methods import BUILT_IN, find_method
+from cate_sweep.preprocessing import Preprocessing
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.schema import Schema
 
@@ -12,6 +13,7 @@ def list_parameters(method: str | None = None) -> str:
     entries: dict[str, type[Schema]] = {name: find_method(name) for name in ([method] if method else BUILT_IN)}
     if not method:
         entries |= {f"protocol {name}": protocol for name, protocol in PROTOCOLS.items()}
+        entries["preprocessing"] = Preprocessing
     return "\n\n".join(_entry(name, schema) for name, schema in entries.items())
 
 

@@ -1,7 +1,6 @@
 """Zero-phase filters and resampling, which give the same numbers as MNE's."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 

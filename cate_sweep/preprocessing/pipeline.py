@@ -1,14 +1,11 @@
 """Carries out a recipe: filters each recording, cuts its windows, aligns them, and takes their features."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from cate_sweep.data.array_files import release_pages
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.errors import InputError
 from cate_sweep.hashing import digest
@@ -23,6 +24,7 @@ def row_hashes(corpus: Corpus) -> np.ndarray:
     if corpus not in _row_hashes:
         digests = b"".join([hashlib.sha256(row).digest() for row in corpus.x])
         _row_hashes[corpus] = np.frombuffer(digests, "<u8")[::4].copy()
+        release_pages(corpus.x)
     return _row_hashes[corpus]
 
 
