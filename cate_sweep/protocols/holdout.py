@@ -65,17 +65,23 @@ class SubjectData:
     def folds(self, n_folds: int, shuffle: bool) -> list[Holdout]:
         """Returns stratified folds of whole units.
 
-        There are fewer than `n_folds` where a class has fewer units. With both `shuffle` and `allow_cut`, which ask for
-        MOABB's folds, those units are parted instead.
+        There are fewer than `n_folds` where a class has fewer units. `shuffle` asks for MOABB's folds, and so parts
+        those units instead, if `allow_cut` is set or the order is mostly random.
         """
         counts = self._counts()
         if (folds := complete_folds(counts, n_folds, shuffle)) is not None:
             possible_by_clip = min(n_folds, counts.sum(axis=0).min())
-            if not (shuffle and self.allow_cut) or folds.max() + 1 == possible_by_clip:
+            may_part = shuffle and (self.allow_cut or self._is_mostly_random(counts))
+            if not may_part or folds.max() + 1 == possible_by_clip:
                 return [self._take(folds == fold) for fold in range(folds.max() + 1)]
-        if not self.allow_cut:
+        elif not self.allow_cut:
             raise self._refusal(to_validate=False)
         return [fold._replace(cut_in_recording=True) for fold in self._pieces(n_folds).folds(n_folds, shuffle)]
+
+    def _is_mostly_random(self, counts: np.ndarray) -> bool:
+        """Returns whether most clips are units of their own, as when each recording merely begins with rest."""
+        n_clips = counts.sum(axis=1)
+        return bool(np.count_nonzero(n_clips == 1) > n_clips.sum() / 2)
 
     def _counts(self) -> np.ndarray:
         """Returns the number of clips in each unit (a row) of each class (a column)."""

@@ -50,7 +50,7 @@ def _begins_stretch(labels: np.ndarray) -> np.ndarray:
     n_clips, n_others = n_clips.astype(float), n - n_clips
     expected = n_clips * (n_others + 1) / n
     variance = n_clips * (n_clips - 1) * n_others * (n_others + 1) / (n**2 * max(n - 1, 1))
-    is_clumped = (n_runs < expected - 3 * np.sqrt(variance)).any()
-    if is_clumped or np.diff(np.flatnonzero(begins_run), append=n).min() > 1:
+    if np.diff(np.flatnonzero(begins_run), append=n).min() > 1:
         return begins_run
-    return begins_run | (n_runs[classes] > 1)
+    comes_in_blocks = (n_runs == 1) | (n_runs < expected - 3 * np.sqrt(variance))
+    return begins_run | ~comes_in_blocks[classes]

@@ -40,7 +40,8 @@ def _say(trials: pd.DataFrame, column: str, sentence: str, phrases: Mapping[Any,
     """Yields the sentence with the column's values, or their phrases, in place of {}. Without values, nothing."""
     values = [(phrases or {}).get(value, str(value).removesuffix(".0")) for value in _values(trials, column)]
     if len(values) > 1:
-        values = [f"({number}) {value}" for number, value in enumerate(values, start=1)]
+        if phrases:  # which are long, and may hold an "or" of their own
+            values = [f"({number}) {value}" for number, value in enumerate(values, start=1)]
         sentence = f"Depending on the trial, {sentence[0].lower()}{sentence[1:]}"
     if values:
         text = sentence.format(" or ".join(values))
@@ -65,7 +66,6 @@ def _design(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
             yield from _say(trials, parameter, sentence)
         else:
             yield from _say(trials, parameter, "{}.", sentence)
-    yield from dict.fromkeys(note for task in sweep.manifest.tasks for note in task.notes)
     repeats = [f"{name} {listed(values)}" for name in ("session", "seed") if (values := _values(trials, name))]
     planned = pd.concat(each.trials if each.search is None else each.search for each in sweep.studies)["trial_id"]
     ok, diverged = ((trials["status"] == status).sum() for status in ("ok", "diverged"))

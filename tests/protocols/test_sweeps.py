@@ -37,7 +37,7 @@ def test_a_protocol_is_one_file_and_one_line(tmp_path, monkeypatch):
     summary = cate_sweep.summarize(results)
     assert (summary.frame["mean"] > 0.9).all() and "(odd-pairs)" in summary.render()
     paragraph = methods_paragraph(results, summary.sweep)
-    assert OddPairs.description in paragraph and "a group had (1) 2 or (2) 4 clips" in paragraph
+    assert OddPairs.description in paragraph and "a group had 2 or 4 clips" in paragraph
 
 
 def test_a_folds_subjects_share_a_model_and_have_their_own_rows(tmp_path):

@@ -83,6 +83,18 @@ def test_a_class_of_one_unit_is_refused_unless_allowed_and_marked(protocol, desi
         assert set(corpus.label[split.train]) == set(corpus.label[split.test]) == set(split.classes)
 
 
+def test_a_block_of_rest_in_each_recording_stays_whole_unless_shuffled_as_in_moabb():
+    text = "|".join(["d" * 8 + "abcbacacbcabbcaabcbcaacb"] * 2)
+    corpus, labels = corpus_of(text), list(text.replace("|", ""))
+    assert len(splits_of(WithinSession(), corpus)) == 2
+    expected = StratifiedKFold(5, shuffle=True, random_state=42).split(labels, labels)
+    found = splits_of(WithinSession(shuffle=True), corpus)
+    assert [clips_of(split, split.test) for split in found] == [list(test + 1) for _, test in expected]
+    assert all(split.cut_in_recording for split in found)
+    with pytest.raises(InputError, match="class 'd' in only one unbroken stretch"):
+        splits_of(WithinSession(shuffle=True), corpus_of(text[:32]))
+
+
 def test_allowing_a_cut_changes_and_marks_nothing_in_a_sound_design():
     corpus = corpus_of("aaa|bbb|aaa|bbb")
     plain, allowed = (splits_of(WithinSession(allow_cut_in_recording=flag), corpus) for flag in (False, True))

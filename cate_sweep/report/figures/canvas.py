@@ -115,6 +115,8 @@ def number_axis(axes: Axes, values: Sequence[float]) -> None:
         axes.minorticks_off()
         axes.locator_params("x", numticks=5)
         axes.xaxis.set_major_formatter("{x:g}")
+    elif all(isinstance(value, int) for value in values):
+        axes.locator_params("x", integer=True)
 
 
 def shades(axes: Axes, values: Any, **options: Any) -> Any:
