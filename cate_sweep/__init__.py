@@ -25,6 +25,8 @@ _MODULES = {
     "Recording": "data.recording",
     "from_mne": "data.formats.mne_objects",
     "Method": "methods.method",
+    "NetworkMethod": "methods.network",
+    "RawNetworkMethod": "methods.network",
     "Context": "methods.method",
     "Note": "methods.method",
     "Stage": "engine.model",
@@ -52,6 +54,8 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from cate_sweep.methods.method import Context as Context
     from cate_sweep.methods.method import Method as Method
     from cate_sweep.methods.method import Note as Note
+    from cate_sweep.methods.network import NetworkMethod as NetworkMethod
+    from cate_sweep.methods.network import RawNetworkMethod as RawNetworkMethod
     from cate_sweep.report import summarize as summarize
     from cate_sweep.report import write_report as write_report
     from cate_sweep.store import Results as Results

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from cate_sweep.engine.layers import ContiguousNorms, MixedPrecision
-from cate_sweep.engine.model import Batch, Metrics, Model
+from cate_sweep.engine.model import Batch, Metrics, Model, step_metrics
 from cate_sweep.engine.rng import PresampledRng
 
 Tensors = dict[str, Tensor]
@@ -41,8 +41,7 @@ class FunctionalModel:
 
         def metrics(model: Model, batch: Batch) -> Metrics:
             with rng:
-                found = model.loss(batch)
-            return found if isinstance(found, dict) else {"loss": found}
+                return step_metrics(model, batch)
 
         self._set_training(True)
         return self._call(metrics, tensors, batch, self._mixed)

@@ -1,4 +1,4 @@
-"""Each member's metrics epoch by epoch, and what follows from them: its learning rate and its best epoch."""
+"""Each member's metrics epoch by epoch, and what follows from them: its rate, its best epoch and its last one."""
 
 from collections.abc import Sequence
 
@@ -15,14 +15,19 @@ class History:
 
     def __init__(self, stages: Sequence[Stage], metrics: Sequence[str]) -> None:
         size = len(stages)
-        self.lr = np.array([stage.lr for stage in stages], float)
+        self._lr = np.array([stage.lr for stage in stages], float)  # before the cosine
+        self._is_cosine = np.array([stage.schedule == "cosine" for stage in stages])
+        self._n_epochs = stages[0].epochs
         self.best_epoch = np.zeros(size, int)
         self._metrics = {name: np.full((size, stages[0].epochs), np.nan) for name in [*metrics, "lr"]}
         self._epochs = np.zeros(size, int)
         self._best_score = np.full(size, -np.inf)
+        self._improved_at = np.zeros(size, int)
+        self._stopped_at = np.zeros(size, int)  # 0 while the member has not stopped early
+        self._patience = np.array([stage.patience or np.inf for stage in stages])
         self._lowest_loss = np.full(size, np.inf)
         self._stale_epochs = np.zeros(size, int)
-        self._patience = np.array([np.inf if s.plateau_patience is None else s.plateau_patience for s in stages])
+        self._plateau = np.array([np.inf if s.plateau_patience is None else s.plateau_patience for s in stages])
         self._factor = np.array([stage.plateau_factor for stage in stages])
 
     @property
@@ -31,13 +36,27 @@ class History:
         return int(self._epochs[0])
 
     @property
+    def lr(self) -> np.ndarray:
+        """Each member's learning rate in the next epoch."""
+        return self._lr * np.where(self._is_cosine, (1 + np.cos(np.pi * self.epochs / self._n_epochs)) / 2, 1)
+
+    @property
+    def is_training(self) -> bool:
+        """Whether some member has neither stopped early nor diverged."""
+        if self.epochs == 0:
+            return True
+        return bool(((self._stopped_at == 0) & np.isfinite(self._metrics["loss"][:, self.epochs - 1])).any())
+
+    @property
     def state(self) -> Arrays:
         """The arrays that a checkpoint must hold. They are changed in place."""
         return {
             "epochs": self._epochs,
-            "lr": self.lr,
+            "lr": self._lr,
             "best_epoch": self.best_epoch,
             "best_score": self._best_score,
+            "improved_at": self._improved_at,
+            "stopped_at": self._stopped_at,
             "lowest_loss": self._lowest_loss,
             "stale_epochs": self._stale_epochs,
             **{f"metrics/{name}": values for name, values in self._metrics.items()},
@@ -50,23 +69,35 @@ class History:
         self._epochs += 1
         self._reduce_lr_on_plateau(metrics["loss"])
 
-    def update_best(self, scores: np.ndarray) -> np.ndarray:
-        """Takes the newest epoch's scores, and returns which members did better than ever. The first best wins."""
-        better = (scores > self._best_score) | (self.best_epoch == 0)
-        np.fmax(self._best_score, scores, out=self._best_score)
-        self.best_epoch[better] = self.epochs
-        return better
+    def choose_epoch(self, scores: np.ndarray | None, keep_best: bool) -> np.ndarray:
+        """Takes the newest epoch's validation scores, and returns the members that now report that epoch.
+
+        If `keep_best`, the first best epoch wins. A member whose patience has run out reports no later one.
+        """
+        chosen = running = self._stopped_at == 0
+        if scores is not None:
+            better = running & ((scores > self._best_score) | (self.epochs == 1))
+            np.fmax(self._best_score, scores, out=self._best_score)
+            self._improved_at[better] = self.epochs
+            self._stopped_at[running & (self.epochs - self._improved_at >= self._patience)] = self.epochs
+            chosen = better if keep_best else running
+        self.best_epoch[chosen] = self.epochs
+        return np.flatnonzero(chosen)
+
+    def last_epoch(self, place: int) -> int:
+        """Returns the epoch at which a member stopped early, or else its stage's last."""
+        return int(self._stopped_at[place]) or self._n_epochs
 
     def of_member(self, place: int) -> Arrays:
-        """Returns one member's metrics, up to the first epoch whose loss was not finite."""
-        length = 1 + int(np.isfinite(self._metrics["loss"][place, :-1]).cumprod().sum())
+        """Returns one member's metrics, up to its last epoch or to the first whose loss was not finite."""
+        length = 1 + int(np.isfinite(self._metrics["loss"][place, : self.last_epoch(place) - 1]).cumprod().sum())
         return {name: values[place, :length] for name, values in self._metrics.items()}
 
     def _reduce_lr_on_plateau(self, loss: np.ndarray) -> None:
         better = loss < self._lowest_loss * (1 - _PLATEAU_THRESHOLD)
         self._lowest_loss[better] = loss[better]
         self._stale_epochs[:] = np.where(better, 0, self._stale_epochs + 1)
-        due = self._stale_epochs > self._patience
+        due = self._stale_epochs > self._plateau
         self._stale_epochs[due] = 0
-        lowered = self.lr * self._factor
-        np.copyto(self.lr, lowered, where=due & (self.lr - lowered > _SMALLEST_LR_CHANGE))
+        lowered = self._lr * self._factor
+        np.copyto(self._lr, lowered, where=due & (self._lr - lowered > _SMALLEST_LR_CHANGE))

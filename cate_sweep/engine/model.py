@@ -6,11 +6,22 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cate_sweep.engine.regularizer import RATES, Regularizer
+
 Metrics = dict[str, Tensor]
+
+_CHOICES = {
+    "data": ("train", "source"),
+    "companion": (None, "source", "test"),
+    "optimizer": ("adam", "adamw", "sgd"),
+    "schedule": ("constant", "cosine"),
+    "class_weight": ("none", "balanced"),
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,8 @@ class Shape:
         sample: The shape of one input, such as (channels, bands) or (channels, times).
         n_classes: The number of classes, or 0 in a stage without labels.
         n_domains: The number of training subjects if batches are drawn by domain, or else 1.
+        sfreq: The sampling rate of raw EEG in Hz, or None for features.
+        ch_names: The name of each channel.
 
     Example:
         self.head = nn.Linear(math.prod(shape.sample), shape.n_classes)
@@ -29,6 +42,8 @@ class Shape:
     sample: tuple[int, ...]
     n_classes: int = 0
     n_domains: int = 1
+    sfreq: float | None = None
+    ch_names: tuple[str, ...] = ()
 
 
 class Batch(NamedTuple):
@@ -82,7 +97,24 @@ class Model(nn.Module):
 
     def loss(self, batch: Batch) -> Tensor | Metrics:
         """Returns the loss, or a dict of scalars with the loss under "loss". Each one's mean is stored every epoch."""
-        return classification(self(batch.x), batch.y)
+        return self.label_metrics(self(batch.x), batch.y)
+
+    def label_loss(self, logits: Tensor, y: Tensor, reduction: Literal["mean", "none"] = "mean") -> Tensor:
+        """Returns the cross-entropy, with the stage's `class_weight` and `label_smoothing`.
+
+        Args:
+            logits: The class scores, as (batch, classes).
+            y: The class indices, or each sample's share of each class.
+            reduction: "none" returns each sample's loss in place of their mean.
+        """
+        if not (regularizer := regularizer_of(self)):
+            return F.cross_entropy(logits, y, reduction=reduction)
+        losses = regularizer.losses(logits, y)
+        return losses.mean() if reduction == "mean" else losses
+
+    def label_metrics(self, logits: Tensor, y: Tensor) -> Metrics:
+        """Returns `label_loss` under "loss", and the batch's accuracy."""
+        return {"loss": self.label_loss(logits, y), "train_accuracy": (logits.argmax(-1) == y).to(logits.dtype).mean()}
 
     def inherit(self, weights: Mapping[str, Tensor]) -> None:
         """Loads the previous stage's weights before training. By default it takes those whose names it shares."""
@@ -108,9 +140,18 @@ class Dropout(nn.Module):
         return x * ((torch.rand_like(x) >= self.rate).to(x.dtype) / (1 - self.rate))
 
 
-def classification(logits: Tensor, y: Tensor) -> Metrics:
-    """Returns the cross-entropy loss and the accuracy of a batch."""
-    return {"loss": F.cross_entropy(logits, y), "train_accuracy": (logits.argmax(-1) == y).to(logits.dtype).mean()}
+def regularizer_of(model: Model) -> Regularizer | None:
+    """Returns the part of a model that holds its stage's augmentations and options of the loss, if it sets any."""
+    return getattr(model, "stage_regularizer", None)
+
+
+def step_metrics(model: Model, batch: Batch) -> Metrics:
+    """Augments a batch as the model's stage asks, and returns its metrics, with the loss under "loss"."""
+    if regularizer := regularizer_of(model):
+        x, y, other = regularizer.augment(batch.x, batch.y, batch.other)
+        batch = batch._replace(x=x, y=y, other=other)
+    found = model.loss(batch)
+    return found if isinstance(found, dict) else {"loss": found}
 
 
 @dataclass(frozen=True)
@@ -129,12 +170,21 @@ class Stage:
         labelled: Whether the model is shown labels. By default it is on the training samples, and not on a source.
         companion: Where the unlabelled samples of `Batch.other` come from.
         by_domain: Whether a batch holds `batch_size` samples of each training subject, one subject after another.
-        lr: Adam's learning rate. This and the arguments after it may differ between the models of a pack.
-        weight_decay: Adam's L2 penalty.
+        lr: The learning rate. This and the numbers after it may differ between the models of a pack.
+        weight_decay: An L2 penalty or, for "adamw", the decay of the weights.
         clip_norm: The norm to which a larger gradient is scaled down.
         plateau_patience: The number of epochs without a lower training loss after which `lr` is lowered.
         plateau_factor: What `lr` is then multiplied by.
         knobs: Numbers that the model reads with `self.knob(name)`.
+        optimizer: "adam", "adamw", or "sgd" with a momentum of 0.9.
+        schedule: "cosine" lowers the learning rate after each epoch, along half a cosine that ends at 0.
+        patience: The number of epochs without a better validation score after which training stops.
+        class_weight: "balanced" makes each class count alike in `Model.label_loss`.
+        label_smoothing: The share of each label that `Model.label_loss` spreads over all classes.
+        time_shift: The most seconds by which a sample of raw EEG is moved at random.
+        channel_dropout: The probability that a sample's channel is set to zero.
+        input_noise: The standard deviation of the noise that is added to the samples.
+        recombination: A number of segments. It doubles each batch with clips that are made of real ones' segments.
 
     Example:
         Stage("train", Mlp, epochs=20, batch_size=64, settings={"width": 32}, lr=1e-3)
@@ -155,10 +205,22 @@ class Stage:
     plateau_patience: int | None = None
     plateau_factor: float = 0.5
     knobs: Mapping[str, float] = field(default_factory=dict)
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
+    schedule: Literal["constant", "cosine"] = "constant"
+    patience: int | None = None
+    class_weight: Literal["none", "balanced"] = "none"
+    label_smoothing: float = 0.0
+    time_shift: float = 0.0
+    channel_dropout: float = 0.0
+    input_noise: float = 0.0
+    recombination: int | None = None
 
     def __post_init__(self) -> None:
-        if self.data not in ("train", "source") or self.companion not in (None, "source", "test"):
-            raise ValueError("a stage's data is 'train' or 'source', and its companion 'source', 'test' or None")
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"a stage's {name} is one of {choices}, not {getattr(self, name)!r}")
+        if (self.shapes_labels or self.recombination) and not self.sees_labels:
+            raise ValueError("class_weight, label_smoothing and recombination need a stage with labels")
         if "<locals>" in self.model.__qualname__:  # what it closes over would be no part of the stage's identity
             raise ValueError("define the model at the top of its file, and pass it parameters through settings")
         if self.epochs < 1 or self.batch_size < 2:
@@ -169,14 +231,37 @@ class Stage:
         """Whether `Batch.y` holds labels."""
         return self.data == "train" if self.labelled is None else self.labelled
 
+    @property
+    def shapes_labels(self) -> bool:
+        """Whether `Model.label_loss` differs from plain cross-entropy."""
+        return self.class_weight == "balanced" or self.label_smoothing > 0
+
+    @property
+    def augments(self) -> bool:
+        """Whether batches are changed at random before the model sees them."""
+        return bool(self.time_shift or self.channel_dropout or self.input_noise or self.recombination)
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """The strengths of label smoothing and of the augmentations, without those that are off."""
+        return {name: getattr(self, name) for name in RATES if getattr(self, name)}
+
     def build(self, shape: Shape, seed: int) -> Model:
         """Returns a new model whose first weights follow from the seed."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            return self.set_knobs(self.model(shape, **self.settings))
+            model = self.model(shape, **self.settings)
+        if self.augments or self.shapes_labels:
+            n_domains = shape.n_domains if self.by_domain else 1
+            model.stage_regularizer = Regularizer(shape.n_classes, n_domains, shape.sfreq, self.recombination)
+        return self.set_knobs(model)
 
-    def set_knobs(self, model: Model) -> Model:
-        """Gives the model this stage's knobs as buffers, and returns it."""
+    def set_knobs(self, model: Model, labels: np.ndarray | None = None) -> Model:
+        """Gives the model this stage's knobs and rates as buffers, and returns it. `labels` set the class weights."""
+        if regularizer := regularizer_of(model):
+            regularizer.set_rates(self.rates)
+            if self.class_weight == "balanced":
+                regularizer.balance(labels)
         places: list[tuple[nn.Module, str, str]] = [(model, f"knob_{knob}", knob) for knob in self.knobs]
         places += [(module, "rate", "dropout") for module in model.modules() if isinstance(module, Dropout)]
         for module, name, knob in places:
@@ -187,8 +272,9 @@ class Stage:
     def network(self) -> tuple:
         """A key that is equal for stages whose steps compute the same, whatever their rates and knobs are."""
         settings = json.dumps(self.settings, sort_keys=True)
-        clips = self.clip_norm is not None
-        return self.model, settings, tuple(self.knobs), self.batch_size, self.by_domain, self.companion, clips
+        batches = self.batch_size, self.by_domain, self.companion, self.recombination
+        switches = self.clip_norm is not None, self.patience is not None, self.class_weight, tuple(self.rates)
+        return self.model, settings, tuple(self.knobs), batches, switches
 
     def batch_rows(self, shape: Shape) -> int:
         """Returns the number of samples in a full batch."""

@@ -73,7 +73,7 @@ class Outcome:
     """What training one member produced."""
 
     weights: Arrays | None
-    history: Arrays  # each metric's value in each epoch, up to the first epoch whose loss was not finite
+    history: Arrays  # each metric's value in each epoch, up to its last or the first whose loss was not finite
     epoch: int  # the epoch that the weights are from, counted from 1
     compiled: bool
     stack_size: int | None  # None if it was not trained under `vmap`

@@ -30,7 +30,8 @@ class Stack:
         like = weights.trained
         self._steps_per_epoch = steps_per_epoch(stages[0], data[0].domains)
         self._learner = Learner(weights, stages, steps, stages[0].epochs * self._steps_per_epoch)
-        self._best = weights.snapshot() if data[0].keep_best else None
+        # A member that has stopped early trains on beside the others, so its last weights must be kept too.
+        self._best = weights.snapshot() if data[0].keep_best or stages[0].patience else None
 
         def on_device(arrays: Sequence[Samples | None], dtype: torch.dtype = like.dtype) -> DeviceSamples:
             return DeviceSamples([array for array in arrays if array is not None], like.device, dtype)
@@ -42,13 +43,12 @@ class Stack:
         self._validation = on_device([x for x, _ in validation]) if validation else None
         self._validation_labels = np.array([y for _, y in validation])
 
-        validation_metrics = ["validation_accuracy", "validation_score"] if validation else []
+        validation_metrics = ["validation_loss", "validation_accuracy", "validation_score"] if validation else []
         self._history = History(stages, [*steps.metrics, *validation_metrics])
         self._totals = like.new_zeros(len(members), len(steps.metrics))
         self._rows_seen = 0
         self._predictions = like.new_zeros(len(members), stages[0].epochs, len(self._test or ()), dtype=torch.int16)
         self._validation_probabilities = np.zeros((len(members), len(self._validation or ()), data[0].shape.n_classes))
-        self.alive = True  # some member has not diverged
         self._restore()
         self._start_epoch()
 
@@ -72,13 +72,14 @@ class Stack:
         means = (self._totals / self._rows_seen).numpy(force=True)
         metrics = dict(zip(self._steps.metrics, means.T, strict=True))
         if self._validation:
-            probabilities = self._in_chunks(self._learner.logits, self._validation).softmax(-1).numpy(force=True)
-            metrics |= self._validation_metrics(probabilities)
+            logits = self._in_chunks(self._learner.logits, self._validation)
+            probabilities = logits.softmax(-1).numpy(force=True)
+            metrics |= self._validation_metrics(probabilities, logits.log_softmax(-1).numpy(force=True))
         self._history.add_epoch(metrics)
-        kept = self._keep_best(metrics)
+        kept = self._history.choose_epoch(metrics.get("validation_score"), self._members[0].data.keep_best)
+        self._keep(kept)
         if self._validation:
             self._validation_probabilities[kept] = probabilities[kept]
-        self.alive = bool(np.isfinite(metrics["loss"]).any())
         self._start_epoch()
 
     def checkpoints(self) -> Iterator[Arrays]:
@@ -93,41 +94,41 @@ class Stack:
         tensors, evaluated = weights.by_name(), self._evaluate(weights)
         names = [name for name in weight_names if name in tensors]  # of two tied weights, only one is there
         for place, member in enumerate(self._members):
+            own = {name: array[place] for name, array in evaluated.items()}
+            if self._test:
+                own["predictions"] = own["predictions"][: self._history.last_epoch(place)]
             yield Outcome(
                 {name: tensors[name][place].numpy(force=True) for name in names} if member.keep_weights else None,
                 self._history.of_member(place),
                 int(self._history.best_epoch[place]),
                 self._steps.is_compiled,
                 len(self._members) if self._steps.options.stacked else None,
-                **{name: array[place] for name, array in evaluated.items()},
+                **own,
             )
 
     def _start_epoch(self) -> None:
         self._totals.zero_()
         self._rows_seen = 0
+        self.alive = self._history.is_training
         self._learner.start_epoch(self._history.lr.tolist(), self.epochs * self._steps_per_epoch)
 
-    def _validation_metrics(self, probabilities: np.ndarray) -> Arrays:
+    def _validation_metrics(self, probabilities: np.ndarray, logarithms: np.ndarray) -> Arrays:
+        losses = -np.take_along_axis(logarithms, self._validation_labels[..., None], -1).mean((1, 2))
         accuracies = (probabilities.argmax(-1) == self._validation_labels).mean(-1)
         scores = accuracies.copy()
         for place, member in enumerate(self._members):
             if member.data.score:
                 scores[place] = member.data.score(self._validation_labels[place], probabilities[place])
-        return {"validation_accuracy": accuracies, "validation_score": scores}
+        return {"validation_loss": losses, "validation_accuracy": accuracies, "validation_score": scores}
 
-    def _keep_best(self, metrics: Arrays) -> np.ndarray:
-        """Returns the members whose reported epoch is now the newest one, after saving their weights."""
-        if self._best is None:
-            self._history.best_epoch[:] = self.epochs
-            return np.arange(len(self._members))
-        improved = np.flatnonzero(self._history.update_best(metrics["validation_score"]))
-        if len(improved):
-            places = torch.as_tensor(improved, device=self._totals.device)
+    def _keep(self, members: np.ndarray) -> None:
+        """Saves the weights of the members whose reported epoch is now the newest one."""
+        if self._best and len(members):
+            places = torch.as_tensor(members, device=self._totals.device)
             for best, current in zip(
                 self._best.changing.values(), self._learner.weights.changing.values(), strict=True
             ):
                 best[places] = current[places]
-        return improved
 
     def _evaluate(self, weights: Weights) -> Arrays:
         """Returns the fields of an outcome that describe the validation and test samples, for all members."""

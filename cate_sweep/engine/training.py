@@ -93,8 +93,9 @@ class Trainer:
         """Yields the runs of steps at which the stacks take turns: whole epochs where they fit, or pieces of one."""
         bytes_per_step = 1 + 4 * sum(self._steps.draws)
         longest = 1 if len(self._stacks) == 1 else max(1, min(_TURN_STEPS, _TURN_BYTES // bytes_per_step))
+        first_epoch = min((stack.epochs for stack in self._stacks if stack.alive), default=self._stage.epochs)
         turn: list[_Step] = []
-        for epoch in range(min(stack.epochs for stack in self._stacks), self._stage.epochs):
+        for epoch in range(first_epoch, self._stage.epochs):
             for steps_in_epoch, step in enumerate(self._epoch(epoch), 1):
                 turn.append(step)
                 no_room_for_next_epoch = step.ends_epoch and len(turn) + steps_in_epoch > longest

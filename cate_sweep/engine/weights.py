@@ -93,7 +93,7 @@ class Initializer:
     def _first_tensors(self, member: Member) -> Tensors:
         # Only `inherit` changes parameters, so without it the copy can point to the original's.
         uncopied = {id(weight): weight for weight in self._model.parameters()} if member.inherited is None else {}
-        model = member.stage.set_knobs(deepcopy(self._model, uncopied)).to(self._dtype)
+        model = member.stage.set_knobs(deepcopy(self._model, uncopied), member.data.y).to(self._dtype)
         if member.inherited is not None:
             model.inherit({name: torch.tensor(weight) for name, weight in member.inherited.items()})
         weights, others = tensors_of(model)

@@ -94,7 +94,7 @@ def _trial(result: Result, protocol: str) -> Columns:
         name: float(np.mean(values))
         for history in result.histories.values()
         for name, values in history.items()
-        if name not in SCHEMAS["epochs"].names and result.ok
+        if name not in (*SCHEMAS["epochs"].names, "validation_loss") and result.ok
     }
     diverged_stage, diverged_epoch = result.divergence or (None, None)
     provenance = ("device", "versions", "compiled", "stack_size")

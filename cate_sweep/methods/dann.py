@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from cate_sweep.engine.model import Batch, Metrics, Shape, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Shape, Stage
 from cate_sweep.errors import InputError
 from cate_sweep.methods.backbones import Backbone
 from cate_sweep.methods.method import Context, Weight
@@ -33,7 +33,7 @@ class DannModel(BackboneClassifier):
 
     def loss(self, batch: Batch) -> Metrics:
         z = self.features(torch.cat([batch.x, batch.other]) if self.against_source else batch.x)
-        metrics = classification(self.head(z[: batch.x.shape[0]]), batch.y)
+        metrics = self.label_metrics(self.head(z[: batch.x.shape[0]]), batch.y)
         domain = torch.arange(z.shape[0], device=z.device) // (z.shape[0] // self.n_domains)
         predictions = self.discriminator(reverse_gradient(z, self.knob("adversary_weight")))
         domain_loss = F.cross_entropy(predictions, domain)

@@ -1,10 +1,9 @@
 """Group distributionally robust optimisation (Sagawa et al., ICLR 2020, Algorithm 1)."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Metrics, Shape, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Shape, Stage
 from cate_sweep.methods.backbones import Backbone
 from cate_sweep.methods.method import Context, Weight
 from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod
@@ -21,9 +20,9 @@ class GroupDroModel(BackboneClassifier):
 
     def loss(self, batch: Batch) -> Metrics:
         logits = self(batch.x)
-        losses = self.by_domain(F.cross_entropy(logits, batch.y, reduction="none")).mean(1)
+        losses = self.by_domain(self.label_loss(logits, batch.y, reduction="none")).mean(1)
         self.log_q.copy_((self.log_q + self.knob("group_lr") * losses.detach()).log_softmax(0))
-        return classification(logits, batch.y) | {"loss": (self.log_q.exp() * losses).sum()}
+        return self.label_metrics(logits, batch.y) | {"loss": (self.log_q.exp() * losses).sum()}
 
 
 class GroupDro(BackboneMethod):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Batch, Metrics, Model, Shape, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Model, Shape, Stage
 from cate_sweep.methods.method import Context, Positive, Share, Weight, Width
 from cate_sweep.methods.shared.contrastive import ContrastiveMethod, nt_xent
 from cate_sweep.methods.shared.layers import Head, Projector
@@ -94,7 +94,7 @@ class JcfaClassifier(JcfaEncoder):
 
     def loss(self, batch: Batch) -> Metrics:
         nodes, contrasts = self.contrast(batch.x)
-        metrics = classification(self.head(self.graph(nodes)), batch.y)
+        metrics = self.label_metrics(self.head(self.graph(nodes)), batch.y)
         return contrasts | metrics | {"loss": metrics["loss"] + contrasts["loss"]}
 
 

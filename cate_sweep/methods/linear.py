@@ -5,7 +5,8 @@ import math
 from torch import Tensor, nn
 
 from cate_sweep.engine.model import Model, Shape, Stage
-from cate_sweep.methods.method import BatchSize, Context, Epochs, Method, Positive, Weight
+from cate_sweep.methods.method import BatchSize, Context, Epochs, Positive, Weight
+from cate_sweep.methods.network import NetworkMethod
 
 
 class Logistic(Model):
@@ -21,7 +22,7 @@ class Logistic(Model):
         return x.flatten(1)
 
 
-class Linear(Method):
+class Linear(NetworkMethod):
     """Logistic regression on the features: the baseline that a deep model should beat."""
 
     epochs: Epochs = 50
@@ -30,4 +31,4 @@ class Linear(Method):
     weight_decay: Weight = 1e-3
 
     def stages(self, context: Context) -> list[Stage]:
-        return [Stage("train", Logistic, self.epochs, self.batch_size, lr=self.lr, weight_decay=self.weight_decay)]
+        return [self.stage(Logistic)]

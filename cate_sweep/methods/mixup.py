@@ -1,7 +1,6 @@
 """Mixup (Zhang et al., ICLR 2018), between subjects as in DomainBed."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from cate_sweep.engine.model import Batch, Stage
@@ -26,7 +25,7 @@ class MixupModel(BackboneClassifier):
             return (share * groups + (1 - share) * groups.index_select(0, partner)).flatten(0, 1)
 
         is_class = batch.y[:, None] == torch.arange(self.head.out_features, device=batch.y.device)
-        return F.cross_entropy(self(mix(batch.x)), mix(is_class.to(shares.dtype)))
+        return self.label_loss(self(mix(batch.x)), mix(is_class.to(shares.dtype)))
 
 
 class Mixup(BackboneMethod):

@@ -1,10 +1,9 @@
 """Representation self-challenging (Huang et al., ECCV 2020)."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Metrics, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Stage
 from cate_sweep.methods.method import Context, Share
 from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod
 
@@ -27,7 +26,7 @@ class RscModel(BackboneClassifier):
         whole, muted = self.head(z), self.head(z * kept.index_select(0, y))
         harm = (whole.softmax(1) - muted.softmax(1)).detach().gather(1, y[:, None])[:, 0]
         spared = below_top(harm, self.knob("drop_samples"))
-        return classification(whole, y) | {"loss": F.cross_entropy(torch.where(spared[:, None], whole, muted), y)}
+        return self.label_metrics(whole, y) | {"loss": self.label_loss(torch.where(spared[:, None], whole, muted), y)}
 
 
 class Rsc(BackboneMethod):

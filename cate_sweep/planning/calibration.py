@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Metrics, Model, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Model, Stage
 from cate_sweep.protocols.split import Calibration
 
 _subclasses: dict[type[Model], type[Model]] = {}  # only stages of the very same class can share a pack
@@ -15,7 +15,7 @@ class _FineTuning(Model):
     """Trains any classifier with plain cross-entropy. A method's own loss may need several subjects, or a source."""
 
     def loss(self, batch: Batch) -> Metrics:
-        return classification(self(batch.x), batch.y)
+        return self.label_metrics(self(batch.x), batch.y)
 
     def inherit(self, weights: Mapping[str, Tensor]) -> None:
         Model.inherit(self, weights)  # the method's own `inherit` expects the weights of an earlier stage
@@ -39,4 +39,5 @@ def calibration_stage(last: Stage, calibration: Calibration) -> Stage:
         data="train",
         companion=None,
         by_domain=False,
+        patience=None,  # it has no validation data
     )

@@ -44,14 +44,32 @@ class StageChain:
             yield "must end with a stage on the labelled training data, or on the labelled source."
         if len({stage.name for stage in self.stages}) < len(self.stages):
             yield "has two stages of one name. Rename one."
+        if any(stage.patience for stage in self.stages[:-1]):
+            yield "has 'patience' in an early stage, but only the last one is validated."
         for stage in self.stages:
+            if stage.augments and self.config.method.signal != "raw":
+                yield f"reads features, but the augmentations of its '{stage.name}' stage are for raw EEG."
             if "source" in (stage.data, stage.companion) and not context.has_source:
                 yield f"needs a source corpus for its '{stage.name}' stage. Add a 'source' to the task."
             if stage.by_domain and not (context.has_domains and stage.data == "train"):
                 yield "needs several subjects to train on. Use protocol: leave-one-subject-out or cross-subject."
 
+    def _check_options(self, split: Split) -> None:
+        """Raises `InputError` for a training option that cannot work on this split."""
+        name = self.config.method_name
+        if self.stages[-1].patience and not split.trained.validation_part:
+            raise InputError(f"{name}: 'patience' needs validation data. Add validation: 0.2 to params.")
+        for shift in (stage.time_shift for stage in self.stages if stage.time_shift):
+            rate, n_times = split.view.corpus.rate or 1, split.view.shape[-1]
+            if not 0 < round(shift * rate) < n_times:
+                raise InputError(
+                    f"{name}: time_shift is in seconds, and must lie between one time point ({1 / rate:g}) "
+                    f"and a window's length ({n_times / rate:g}), not at {shift:g}."
+                )
+
     def trial(self, task: Task, split: Split, seed: int, dtype: ComputeDtype, known: dict[str, StageRun]) -> Trial:
         """Returns the trial of one split and seed. It reuses the stage runs in `known`, and adds its new ones there."""
+        self._check_options(split)
         if dtype == "bfloat16" and split.view.scaling == "none":
             dtype = "float32"  # bfloat16 would round away small changes to large inputs
         if is_estimator(self.stages[-1]):

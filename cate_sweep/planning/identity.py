@@ -43,6 +43,8 @@ def stage_run_id(
         data["source"] = source.fingerprint
     if stage.data == "train" or stage.companion == "test" or is_last:
         data |= {"target": split.fingerprint, "keep_best": split.keep_best}
+    if not split.view.bands:
+        data["sfreq"] = split.view.corpus.rate  # a model can read it. The fingerprints have the channels' names
     return digest(parent, key, data, seed, dtype, is_last)
 
 

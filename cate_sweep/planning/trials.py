@@ -19,6 +19,13 @@ def source_of(stage: Stage, split: Split) -> Source | None:
     return split.source.labelled if stage.data == "source" and stage.sees_labels else split.source
 
 
+def shape_of(stage: Stage, split: Split) -> Shape:
+    """Returns what a stage's model is told about a split's samples."""
+    view, n_classes = split.view, len(split.classes) if stage.sees_labels else 0
+    n_domains = len(split.domains) if stage.by_domain else 1
+    return Shape(view.shape, n_classes, n_domains, None if view.bands else view.corpus.rate, view.channels)
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class StageRun:
     """One stage, trained on one split from one seed. All trials that need it share it, so it is trained once."""
@@ -64,7 +71,7 @@ class StageRun:
         """The sizes from which its model is built."""
         if self.split.calibration and self.parent:
             return self.parent.shape
-        return Shape(self.split.view.shape, len(self.split.classes) if self.labelled else 0, len(self.domains))
+        return shape_of(self.stage, self.split)
 
     @property
     def steps(self) -> int:

@@ -12,7 +12,7 @@ from cate_sweep.methods.nsdanet import Nsdanet
 from cate_sweep.methods.nsdanet.attention import Attention
 from cate_sweep.methods.nsdanet.convolution import Pooling, TemporalSpatial
 from cate_sweep.methods.nsdanet.discrepancy import discrepancy, nuclear_norm
-from cate_sweep.methods.nsdanet.recombination import recombine
+from cate_sweep.engine.augmentation import recombine
 
 TRANSNET = {"attention": "plain", "adaptation": False}
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 import pywt
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from cate_sweep.engine.model import Stage
 from cate_sweep.errors import suggest
@@ -31,8 +31,7 @@ class Cate(Transfer):
 
     fusion_ratio: Share = 0.5
     clip_norm: Positive = 1.0
-    plateau_patience: int = Field(5, ge=0)
-    plateau_factor: float = Field(0.5, gt=0, le=1)
+    schedule: Literal["constant", "cosine", "plateau"] = "plateau"
 
     @field_validator("wavelet")
     @classmethod
@@ -74,16 +73,10 @@ class Cate(Transfer):
 
     def _finetuning(self) -> Stage:
         branches = _BRANCHES.get(self.variant, ("nerm", "wtrm"))
-        return Stage(
-            "finetune",
+        return self.stage(
             Classifier,
-            self.epochs,
-            self.batch_size,
+            "finetune",
             settings={"d_model": self.d_model, "d_hidden": self.d_hidden, "branches": branches},
-            lr=self.lr,
-            weight_decay=self.weight_decay,
             clip_norm=self.clip_norm,
-            plateau_patience=self.plateau_patience,
-            plateau_factor=self.plateau_factor,
             knobs={"dropout": self.dropout} | ({"fusion_ratio": self.fusion_ratio} if len(branches) > 1 else {}),
         )

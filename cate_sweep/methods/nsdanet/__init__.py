@@ -5,15 +5,14 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from cate_sweep.engine.model import Stage
-from cate_sweep.methods.method import BatchSize, Context, DropoutRate, Epochs, Method, Positive, Weight, Width
+from cate_sweep.methods.method import BatchSize, Context, DropoutRate, Epochs, Positive, Weight, Width
+from cate_sweep.methods.network import RawNetworkMethod
 from cate_sweep.methods.nsdanet.convolution import KERNELS
 from cate_sweep.methods.nsdanet.network import Network
 
 
-class Nsdanet(Method):
+class Nsdanet(RawNetworkMethod):
     """Convolutions, non-stationary attention and adaptation to the test data, on raw EEG. A reconstruction."""
-
-    signal = "raw"
 
     attention: Literal["nonstationary", "plain"] = "nonstationary"
     adaptation: bool = True
@@ -28,14 +27,12 @@ class Nsdanet(Method):
     dropout: DropoutRate = 0.5
 
     standardise_tokens: bool = True
-    segments: int = Field(8, ge=2, le=256)
     nwd_weight: Weight = 1.0
     nwd_ramp: Positive = 1000.0
 
     epochs: Epochs = 2000
     batch_size: BatchSize = 32
     lr: Positive = 2e-4
-    weight_decay: Weight = 0.0
 
     @model_validator(mode="after")
     def _width_divides(self) -> Self:
@@ -57,15 +54,11 @@ class Nsdanet(Method):
         }
         nwd = {"nwd_weight": self.nwd_weight, "nwd_ramp": self.nwd_ramp} if self.adaptation else {}
         return [
-            Stage(
-                "train",
+            self.stage(
                 Network,
-                self.epochs,
-                self.batch_size,
-                settings,
+                settings=settings,
                 companion="test" if self.adaptation else None,
-                lr=self.lr,
-                weight_decay=self.weight_decay,
+                recombination=None,  # the model does it, since its discrepancy must leave the new clips out
                 knobs={"dropout": self.dropout} | nwd,
             )
         ]

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Batch, Dropout, Metrics, Model, Shape, classification
+from cate_sweep.engine.augmentation import recombine
+from cate_sweep.engine.model import Batch, Dropout, Metrics, Model, Shape
 from cate_sweep.errors import InputError
 from cate_sweep.methods.nsdanet.attention import Encoder, Nonstationary
 from cate_sweep.methods.nsdanet.convolution import Pooling, TemporalSpatial
 from cate_sweep.methods.nsdanet.discrepancy import discrepancy
-from cate_sweep.methods.nsdanet.recombination import recombine
 from cate_sweep.methods.shared.reversal import reverse_gradient
 
 _MAX_TOKENS = 512  # attention's memory grows with their square
@@ -54,10 +54,10 @@ class Network(Model):
             new_x, new_y = recombine(x, y, self.n_classes, self.segments)
             x, y = torch.cat([x, new_x]), torch.cat([y, new_y])
         if not self.adapts:
-            return classification(self(x), y)
+            return self.label_metrics(self(x), y)
 
         z = self.features(torch.cat([x, batch.other]))  # one batch, so that BatchNorm sees both domains
-        metrics = classification(self.head(z[:-n]), y)
+        metrics = self.label_metrics(self.head(z[:-n]), y)
         # The head, as the critic, widens the discrepancy; through the reversal, the features close it.
         strength = 2 * torch.sigmoid(batch.step / self.knob("nwd_ramp")) - 1
         nwd = discrepancy(*(self.head(reverse_gradient(part, strength)) for part in (z[:n], z[-n:])))

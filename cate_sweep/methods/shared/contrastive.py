@@ -59,9 +59,7 @@ class ContrastiveMethod(Transfer):
         self, model: type[Model] = FineTunedClassifier, knobs: Mapping[str, float] = {}, **settings: int
     ) -> Stage:
         knobs = {"dropout": self.dropout, **knobs}
-        return Stage(
-            "finetune", model, self.epochs, self.batch_size, lr=self.lr, **self._common_fields(knobs, settings)
-        )
+        return self.stage(model, "finetune", **self._common_fields(knobs, settings))
 
     def _common_fields(self, knobs: Mapping[str, float], settings: dict[str, int]) -> dict[str, Any]:
         """Returns the fields that both stages have in common."""

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from cate_sweep.engine.model import Model, Shape, Stage
 from cate_sweep.methods.backbones import Backbone, build
 from cate_sweep.methods.backbones.rbm import Rbm
-from cate_sweep.methods.method import BatchSize, Epochs, Method, Positive, Weight
+from cate_sweep.methods.method import BatchSize, Epochs, Positive, Weight
+from cate_sweep.methods.network import NetworkMethod
 
 
 class BackboneClassifier(Model):
@@ -36,7 +37,7 @@ class BackboneClassifier(Model):
         return rows.unflatten(0, (self.n_domains, -1))
 
 
-class BackboneMethod(Method):
+class BackboneMethod(NetworkMethod):
     """The base of methods that train any of the backbones, each with an objective of its own."""
 
     backbone: Backbone = "mlp2"
@@ -54,8 +55,7 @@ class BackboneMethod(Method):
     def _stages(self, model: type[BackboneClassifier], **own: Any) -> list[Stage]:
         """Returns the backbone's pre-training, if it has any, and a stage for `model` with the extra fields `own`."""
         settings = {"backbone": self.backbone, "width_factor": self.width_factor}
-        own |= {"lr": self.lr, "weight_decay": self.weight_decay}
-        training = Stage("train", model, self.epochs, self.batch_size, settings, **own)
+        training = self.stage(model, settings=settings, **own)
         return [self._rbm(1), self._rbm(2), training] if self.backbone == "dbn" else [training]
 
     def _rbm(self, layer: int) -> Stage:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Metrics, Stage, classification
+from cate_sweep.engine.model import Batch, Metrics, Stage
 from cate_sweep.methods.method import Context, Weight
 from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod
 
@@ -30,7 +30,7 @@ class MatchingModel(BackboneClassifier):
 
     def loss(self, batch: Batch) -> Metrics:
         z = self.features(batch.x)
-        metrics = classification(self.head(z), batch.y)
+        metrics = self.label_metrics(self.head(z), batch.y)
         penalty = self.penalty(self.by_domain(z))
         return metrics | {"loss": metrics["loss"] + self.knob("penalty_weight") * penalty, "penalty": penalty}
 

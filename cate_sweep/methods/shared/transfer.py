@@ -1,9 +1,10 @@
 """The parameters of methods that pre-train on a source corpus and then fine-tune on the target."""
 
-from cate_sweep.methods.method import BatchSize, DropoutRate, Epochs, Method, Positive, Weight, Width
+from cate_sweep.methods.method import BatchSize, DropoutRate, Epochs, Positive, Weight, Width
+from cate_sweep.methods.network import NetworkMethod
 
 
-class Transfer(Method):
+class Transfer(NetworkMethod):
     """The schedule and sizes that CATE and its baselines share. The defaults are those of the CATE paper."""
 
     pretrain_epochs: Epochs = 200
