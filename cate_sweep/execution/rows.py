@@ -12,7 +12,7 @@ import pyarrow as pa
 from cate_sweep.engine.pack import Arrays, embedded_rows
 from cate_sweep.execution.job import Finished
 from cate_sweep.hashing import digest
-from cate_sweep.methods.registry import user_files
+from cate_sweep.methods.registry import user_code_hash, user_files
 from cate_sweep.planning.trials import Trial
 from cate_sweep.protocols.split import Split
 from cate_sweep.source_code import code_hash
@@ -145,7 +145,7 @@ def _method_revision(trial: Trial) -> str:
     method = trial.config.method
     files = user_files(type(method))
     models = [each.stage.model for each in trial.last.chain if not each.split.calibration]
-    version = files.version if files else digest([code_hash(model) for model in models])
+    version = files.version if files else digest([code_hash(model) for model in models], user_code_hash(type(method)))
     return f"{method.revision}+{version}"
 
 

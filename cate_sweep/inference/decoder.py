@@ -23,6 +23,7 @@ from cate_sweep.methods import BUILT_IN, find_method
 from cate_sweep.methods.method import Context, Method
 from cate_sweep.methods.registry import user_code_hash, user_files
 from cate_sweep.preprocessing.samples import Samples, Scaler, Scaling
+from cate_sweep.source_code import names_file
 
 _CARD_KEY = "cate_sweep"
 _CHUNK_VALUES = 2**20
@@ -96,7 +97,8 @@ class Decoder:
         """Returns the trained model, ready to predict. A user's method is run only if the caller names its file."""
         card = self.card
         if method_name is None and card.method not in BUILT_IN:
-            raise InputError(f"This model is of your own method. Name its file with --method path/to/{card.method}")
+            where = "path/to/" if names_file(card.method) else ""
+            raise InputError(f"This model is of your own method. Name it with --method {where}{card.method}")
         method = find_method(method_name or card.method)
         model = self.build(method.parse(card.params, card.method)) if _is_same_method(card, method) else None
         if not (model and self._matches_reference(model)):
@@ -143,10 +145,12 @@ class Decoder:
 def _is_same_method(card: Card, method: type[Method]) -> bool:
     """Whether a method may build a card's model. A built-in's code may change, but a user's must do the same."""
     files = user_files(method)
-    if not files:
-        return card.method in BUILT_IN and method is find_method(card.method) and method.revision == card.revision
+    if card.method in BUILT_IN:
+        return method is find_method(card.method) and method.revision == card.revision
     if method.__name__ != card.method_class:
         return False
+    if not files or (card.code_hash is None and "+" not in card.revision):
+        return method.revision == card.revision  # the code of a package or a notebook is checked by its outputs alone
     if card.code_hash is None:  # version 0.1.0 knew a user's method by the bytes of its file
         return card.revision.endswith("+" + hashlib.sha256(files.texts[files.path.name]).hexdigest()[:16])
     return (method.revision, user_code_hash(method, follow_built_ins=False)) == (card.revision, card.code_hash)

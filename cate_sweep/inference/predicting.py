@@ -17,6 +17,7 @@ from cate_sweep.inference.decoder import Card, Decoder
 from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.preprocessing.samples import SampleFormat
 from cate_sweep.preprocessing.unlabelled import NewData
+from cate_sweep.source_code import name_definition
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ def predict(
     model: str | Path,
     recording: Any,
     *,
-    method: str | None = None,
+    method: Any = None,
     events: Sequence[str] | None = None,
     units: str | None = None,
     sfreq: float | None = None,
@@ -39,7 +40,7 @@ def predict(
         model: A file that `export` wrote.
         recording: The path of a recording or a feature table, an `mne.io.Raw`, an `mne.Epochs`, or an array of
             microvolts as (clips, channels, times) or (channels, times). It must not be preprocessed yet.
-        method: For a model of your own method, its file and class, as "my_method.py:MyMethod".
+        method: For a model of your own method, its name as in the search space ("my_net.py:Net"), or the class.
         events: The annotations that start a clip. By default, those of the training data.
         units: The unit of the recording's numbers, such as "uV", where its header is wrong.
         sfreq: The rate of an array or of a headset's text export. By default, that of the training data.
@@ -52,7 +53,8 @@ def predict(
         cate_sweep.predict("stress.safetensors", "new.edf").predicted.value_counts()
     """
     decoder = Decoder.read(Path(model))
-    card, network = decoder.card, decoder.model(method)
+    name = method if method is None or isinstance(method, str) else name_definition(method)
+    card, network = decoder.card, decoder.model(name)
     try:
         stated = FileOptions(units=parse_unit(units) if units else None, sfreq=sfreq)
     except ValueError as error:

@@ -1,7 +1,8 @@
 """The methods that ship, and the classes from which any method is made.
 
-`method.py` is the authoring API, `registry.py` finds a method by its name, and `shared/` holds the layers and
-objectives that several methods use. Each other module or package is one method.
+`method.py` and `network.py` are the authoring API, and `registry.py` finds a method by its name. `adapters.py` and
+`module.py` make methods of users' classes. `shared/` holds the layers and objectives that several methods use. Each
+other module or package is one method.
 """
 
 from cate_sweep.methods.registry import BUILT_IN, find_method, short_name

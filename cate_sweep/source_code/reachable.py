@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from cate_sweep.errors import InputError
 from cate_sweep.hashing import digest
 from cate_sweep.source_code import syntax
+from cate_sweep.source_code.live import live_hash
 from cate_sweep.source_code.syntax import Import
 from cate_sweep.source_code.user_files import UserFiles, files_of
 
@@ -78,7 +79,7 @@ def code_hash(definition: Any) -> str:
     Example:
         code_hash(stage.model)
     """
-    return _code_hash(definition)
+    return live_hash(definition) if definition.__module__ == "__main__" else _code_hash(definition)
 
 
 @cache

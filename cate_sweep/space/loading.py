@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cate_sweep.errors import InputError, suggest
+from cate_sweep.source_code import name_definition
 from cate_sweep.space import yaml_text
 from cate_sweep.space.datasets import with_python_objects
 from cate_sweep.space.space import Space
@@ -45,6 +46,7 @@ def load_space(
                 f"{path}: unknown key '{key}'. {suggest(key, Space.model_fields)} A parameter is params.{key}."
             )
         document = _assign(document, _path_of(key), value, key)
+    document = _with_names(document, {})
     if datasets is not None:
         document = document | {"datasets": with_python_objects(document.get("datasets") or {}, datasets)}
     return Space.parse(document, path).anchored(folder)
@@ -75,6 +77,19 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [_plain(item) for item in value]
     return str(value) if isinstance(value, Path) else value
+
+
+def _with_names(value: Any, named: dict[str, Any], is_method: bool = False) -> Any:
+    """Replaces each class, function or estimator under a key "method" by a name. `named` collects them."""
+    if isinstance(value, dict):
+        return {key: _with_names(item, named, is_method or key == "method") for key, item in value.items()}
+    if is_method and isinstance(value, list):
+        return [_with_names(item, named, is_method) for item in value]
+    if not is_method or not (callable(value) or hasattr(value, "fit")):
+        return value
+    if named.setdefault(name := name_definition(value), value) is not value:
+        raise InputError(f"two different methods are both called {name}. Give each a name of its own.")
+    return name
 
 
 def _merge(base: Any, changes: Any) -> Any:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from cate_sweep.data.sessions import Session, parse_session
 from cate_sweep.schema import Schema
+from cate_sweep.source_code import names_file
 from cate_sweep.space.datasets import DatasetEntry
 from cate_sweep.space.published import Published
 from cate_sweep.space.studies import Search, Study, as_list
@@ -146,8 +147,8 @@ class Space(Schema):
             return path and folder / path.expanduser()
 
         def method(name: Any) -> Any:
-            file, colon, attribute = str(name).rpartition(":")
-            return f"{absolute(Path(file))}:{attribute}" if colon else name
+            file, _, attribute = str(name).rpartition(":")
+            return f"{absolute(Path(file))}:{attribute}" if names_file(str(name)) else name
 
         def study(study: Study) -> Study:
             if not isinstance(study, Search):
