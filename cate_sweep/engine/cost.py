@@ -5,16 +5,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from cate_sweep.engine.functional import FunctionalModel, tensors_of
 from cate_sweep.engine.layers import PRODUCTS
-from cate_sweep.engine.model import Batch, Model
+from cate_sweep.engine.model import Batch, Model, step_metrics
 from cate_sweep.engine.rng import CountingRng
 from cate_sweep.engine.tracing import MemoryTrace
 
 # A step is traced alone and in float32. Stacking and bfloat16 add copies, and libraries add workspace.
 _MEMORY_MARGIN = 2
+
+_RECURRENT = {torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu}
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Cost:
     products: float  # multiplications in the forward pass's matrix products and convolutions
     allocated: float  # all the intermediate results of both passes
     peak: float  # the most of those that exist at once, with the batch and its random numbers
+    plain_because: str | None = None  # why the model needs the plain step, if it does
 
     @property
     def seconds(self) -> float:
@@ -48,13 +53,22 @@ class Cost:
 class _Meter(CountingRng):
     """Counts the calls and the multiplications of a forward pass."""
 
-    def __init__(self, like: Tensor) -> None:
+    def __init__(self, like: Tensor, is_plain: bool = False) -> None:
         super().__init__(like)
         self.calls = self.products = 0
+        self._is_plain = is_plain
 
     def __torch_function__(self, func: Callable, types: Any, args: Sequence = (), kwargs: dict | None = None) -> Any:
-        result = super().__torch_function__(func, types, args, kwargs)
-        if isinstance(result, Tensor):
+        if self._is_plain:  # such a model gets real random numbers
+            result = func(*args, **kwargs or {})
+        else:
+            result = super().__torch_function__(func, types, args, kwargs)
+        if func in _RECURRENT and args[0].ndim == 3:
+            self.calls += args[0].shape[1 if args[-1] else 0]  # one for each time point; the last is `batch_first`
+            self.products += math.prod(args[0].shape[:2]) * sum(weight.numel() for weight in args[2])
+        elif func is F.multi_head_attention_forward:
+            self.products += args[0].numel() * (4 * args[0].shape[-1] + 2 * len(args[1]))
+        elif isinstance(result, Tensor):
             self.calls += 1
             if func in PRODUCTS and len(args) > 1:
                 self.products += result.numel() * math.prod(args[1].shape[1:])
@@ -63,23 +77,31 @@ class _Meter(CountingRng):
         return result
 
 
-def measure(model: Model, small: Batch, double: Batch, rows: int, evaluation_rows: int) -> Cost:
+def measure(
+    model: Model, small: Batch, double: Batch, rows: int, evaluation_rows: int, plain_because: str | None
+) -> Cost:
     """Returns the cost of a step on `rows` samples. The batches are for a stack of one, and differ twofold in size."""
-    _, small_memory = _trace(model, small)
-    meter, memory = _trace(model, double)
+    trace = _trace_plain if plain_because else _trace
+    _, small_memory = trace(model, small)
+    meter, memory = trace(model, double)
     growth = rows / double.x.shape[1]
     # Evaluation keeps nothing for a backward pass, so it needs no more memory than a step on half as many samples.
     memory_growth = max(rows, evaluation_rows / 2) / double.x.shape[1]
     inputs = memory_growth * (2 * double.x.numel() + sum(meter.counts))
     weights = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+    frozen = sum(weight.numel() for weight in model.parameters()) - weights
+    buffers = sum(buffer.numel() for buffer in model.buffers())
+    if plain_because:  # each member has its own frozen weights, and copies them as it does its buffers
+        frozen, buffers = 0, buffers + frozen
     return Cost(
         weights=weights,
-        frozen=sum(weight.numel() for weight in model.parameters()) - weights,
-        buffers=sum(buffer.numel() for buffer in model.buffers()),
+        frozen=frozen,
+        buffers=buffers,
         calls=meter.calls,
         products=growth * meter.products,
         allocated=sum(_block_sizes(small_memory, memory, growth)) / 4,
         peak=memory.peak(_block_sizes(small_memory, memory, memory_growth)) / 4 + inputs,
+        plain_because=plain_because,
     )
 
 
@@ -87,6 +109,15 @@ def _trace(model: Model, batch: Batch) -> tuple[_Meter, MemoryTrace]:
     weights, others = ({name: each.detach()[None] for name, each in part.items()} for part in tensors_of(model))
     with MemoryTrace() as memory:
         FunctionalModel(model, stacked=True, mixed=False).gradients(weights, others, batch, meter := _Meter(batch.x))
+    return meter, memory
+
+
+def _trace_plain(model: Model, batch: Batch) -> tuple[_Meter, MemoryTrace]:
+    model.train().zero_grad()
+    with MemoryTrace() as memory:
+        with _Meter(batch.x, is_plain=True) as meter:
+            loss = step_metrics(model, Batch(*(part[0] for part in batch)))["loss"]
+        loss.backward()
     return meter, memory
 
 

@@ -23,6 +23,12 @@ def tensors_of(model: Model) -> tuple[Tensors, Tensors]:
     return weights, frozen | dict(model.named_buffers())
 
 
+def stack_of_one(model: Model) -> tuple[Tensors, Tensors]:
+    """Returns a copy of what `tensors_of` does, with a first axis of one member."""
+    weights, others = ({name: each.detach().clone()[None] for name, each in part.items()} for part in tensors_of(model))
+    return weights, others
+
+
 class FunctionalModel:
     """Runs a model's code on tensors that are passed in, in place of its own parameters and buffers.
 

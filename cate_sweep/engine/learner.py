@@ -1,13 +1,16 @@
 """The models of one stack with their optimiser: taking a step, and predicting."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from cate_sweep.engine.functional import Tensors
 from cate_sweep.engine.graphs import GraphRecorder
-from cate_sweep.engine.model import Stage
 from cate_sweep.engine.optimizer import StackOptimizer
+from cate_sweep.engine.pack import Arrays, Member
 from cate_sweep.engine.rng import RandomPools
 from cate_sweep.engine.steps import StepInputs, Steps
 from cate_sweep.engine.weights import Weights
@@ -16,8 +19,10 @@ from cate_sweep.engine.weights import Weights
 class Learner:
     """Trains the weights of a stack. Every tensor that goes in or comes out has a first axis of members."""
 
-    def __init__(self, weights: Weights, stages: Sequence[Stage], steps: Steps, n_steps: int) -> None:
-        self.weights = weights
+    def __init__(self, weights: Weights, members: Sequence[Member], steps: Steps, n_steps: int) -> None:
+        stages = [member.stage for member in members]
+        self.weights, self.like = weights, weights.trained
+        self.reported = weights.snapshot() if members[0].keeps_earlier_weights else weights
         self.optimizer = StackOptimizer(weights.trained, stages)
         self._steps = steps
         self._steps_taken = weights.trained.new_zeros(len(stages))
@@ -39,19 +44,51 @@ class Learner:
         self._steps_taken += 1
         return metrics
 
+    def evaluating(self, reported: bool = False) -> AbstractContextManager[None]:
+        """Surrounds calls of `logits` or, if `reported`, of the two below. A stacked model needs nothing there."""
+        return nullcontext()
+
     def logits(self, x: Tensor) -> Tensor:
         """Returns the class scores of the current weights, at the precision of training."""
         return self._call(self._compute_logits, x)
 
-    def probabilities(self, weights: Weights, x: Tensor) -> Tensor:
-        """Returns the class probabilities that these weights give, at full precision."""
-        tensors = self._for_model(weights.by_name())
+    def probabilities(self, x: Tensor) -> Tensor:
+        """Returns the class probabilities of the reported epoch, at full precision."""
+        tensors = self._for_model(self.reported.by_name())
         logits = self._steps.model.logits(tensors, self._without_axis(x), full_precision=True)
         return self._with_axis(logits).softmax(-1)
 
-    def features(self, weights: Weights, x: Tensor) -> Tensor:
-        """Returns the features that these weights give, at full precision."""
-        return self._with_axis(self._steps.model.features(self._for_model(weights.by_name()), self._without_axis(x)))
+    def features(self, x: Tensor) -> Tensor:
+        """Returns the features of the reported epoch, at full precision."""
+        tensors = self._for_model(self.reported.by_name())
+        return self._with_axis(self._steps.model.features(tensors, self._without_axis(x)))
+
+    def keep(self, members: np.ndarray) -> None:
+        """Makes the present weights of these members their reported ones."""
+        if self.reported is not self.weights and len(members):
+            places = torch.as_tensor(members, device=self.like.device)
+            for kept, present in zip(self.reported.changing.values(), self.weights.changing.values(), strict=True):
+                kept[places] = present[places]
+
+    def reported_weights(self, place: int) -> Arrays:
+        """Returns a member's `state_dict` at the reported epoch. Of two tied weights, it has only one."""
+        tensors = self.reported.by_name()
+        return {name: tensors[name][place].numpy(force=True) for name in self._steps.weight_names if name in tensors}
+
+    def checkpoint(self, place: int) -> Arrays | None:
+        """Returns the state from which a member can resume."""
+        return {name: tensor[place].numpy(force=True).copy() for name, tensor in self._state().items()}
+
+    def restore(self, place: int, checkpoint: Arrays) -> None:
+        """Gives a member the state that `checkpoint` returned."""
+        for name, tensor in self._state().items():
+            tensor[place] = torch.tensor(checkpoint[name])
+
+    def _state(self) -> Tensors:
+        groups = {"weights": self.weights.changing, "optimizer": self.optimizer.state}
+        if self.reported is not self.weights:
+            groups["best"] = self.reported.changing
+        return {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
 
     def _compute_gradient(self, *inputs: Tensor) -> Tensor:
         """Writes a batch's clipped gradient into the optimiser, and returns its metrics."""

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cate_sweep.engine.generators import preserved_generators, seed_generators
 from cate_sweep.engine.regularizer import RATES, Regularizer
 
 Metrics = dict[str, Tensor]
@@ -70,8 +71,8 @@ class Batch(NamedTuple):
 class Model(nn.Module):
     """One network, built as `Model(shape, **stage.settings)`. A classifier defines `features` and `head`.
 
-    Draw random numbers with `torch.rand`, `torch.randn`, their `_like` forms and dropout. Keep state in buffers,
-    changed in place. Linear layers and convolutions run in the sweep's compute dtype; all else is float32.
+    It may define `forward` in their place. Any code trains, but only a model that draws with `torch.rand`,
+    `torch.randn`, their `_like` forms and dropout, and keeps its state in buffers, can be stacked and compiled.
 
     Example:
         class Mlp(Model):
@@ -89,7 +90,7 @@ class Model(nn.Module):
 
     def features(self, x: Tensor) -> Tensor:
         """Returns what `head` turns into class scores, for a batch of samples."""
-        raise NotImplementedError(f"{type(self).__name__} must define features(x) and head")
+        raise NotImplementedError(f"{type(self).__name__} must define features(x) and head, or forward(x)")
 
     def forward(self, x: Tensor) -> Tensor:
         """Returns the class scores (logits) of a batch of samples."""
@@ -109,11 +110,12 @@ class Model(nn.Module):
         """
         if not (regularizer := regularizer_of(self)):
             return F.cross_entropy(logits, y, reduction=reduction)
-        losses = regularizer.losses(logits, y)
+        losses = regularizer.losses(_full_precision(logits), y)
         return losses.mean() if reduction == "mean" else losses
 
     def label_metrics(self, logits: Tensor, y: Tensor) -> Metrics:
         """Returns `label_loss` under "loss", and the batch's accuracy."""
+        logits = _full_precision(logits)
         return {"loss": self.label_loss(logits, y), "train_accuracy": (logits.argmax(-1) == y).to(logits.dtype).mean()}
 
     def inherit(self, weights: Mapping[str, Tensor]) -> None:
@@ -138,6 +140,16 @@ class Dropout(nn.Module):
         if not self.training:
             return x
         return x * ((torch.rand_like(x) >= self.rate).to(x.dtype) / (1 - self.rate))
+
+
+def _full_precision(logits: Tensor) -> Tensor:
+    """Undoes the bfloat16 in which autocast leaves a model's outputs on the plain step."""
+    return logits.float() if logits.dtype == torch.bfloat16 else logits
+
+
+def has_features(model: type[Model]) -> bool:
+    """Returns whether a model defines `features`. Only such a model has embeddings in the report."""
+    return model.features is not Model.features
 
 
 def regularizer_of(model: Model) -> Regularizer | None:
@@ -246,11 +258,15 @@ class Stage:
         """The strengths of label smoothing and of the augmentations, without those that are off."""
         return {name: getattr(self, name) for name in RATES if getattr(self, name)}
 
+    def construct(self, shape: Shape, seed: int) -> Model:
+        """Returns a new model as its constructor leaves it. Its first weights follow from the seed."""
+        with preserved_generators():
+            seed_generators(seed)
+            return self.model(shape, **self.settings)
+
     def build(self, shape: Shape, seed: int) -> Model:
-        """Returns a new model whose first weights follow from the seed."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            model = self.model(shape, **self.settings)
+        """Returns a new model that is ready to train, with this stage's knobs and options."""
+        model = self.construct(shape, seed)
         if self.augments or self.shapes_labels:
             n_domains = shape.n_domains if self.by_domain else 1
             model.stage_regularizer = Regularizer(shape.n_classes, n_domains, shape.sfreq, self.recombination)

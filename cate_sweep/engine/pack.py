@@ -54,6 +54,11 @@ class Member:
     embed: bool = True  # return the features of some test samples
     keep_weights: bool = True  # return the trained weights
 
+    @property
+    def keeps_earlier_weights(self) -> bool:
+        """Whether it may report an earlier epoch than its stack's last. After an early stop, a stack trains on."""
+        return self.data.keep_best or self.stage.patience is not None
+
 
 @dataclass(frozen=True)
 class Options:
@@ -66,6 +71,7 @@ class Options:
     width: int = 1024  # the most members of one stack
     recorded: bool = False  # replay steps as CUDA graphs
     draws_on_cpu: bool = False  # slow, but gives a GPU the CPU's random numbers, so that the two can be compared
+    plain: bool = False  # train the real module with `torch.optim`, neither stacked, compiled nor recorded
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """A stack: the members of a pack that one step trains together. Without stacking, each member is a stack of one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -10,10 +9,11 @@ from torch import Tensor
 from cate_sweep.engine.functional import Tensors
 from cate_sweep.engine.history import History
 from cate_sweep.engine.learner import Learner
+from cate_sweep.engine.model import has_features
 from cate_sweep.engine.pack import Arrays, Member, Outcome, Samples, embedded_rows
+from cate_sweep.engine.plain import PlainLearner, PlainSteps
 from cate_sweep.engine.sampling import DeviceSamples, steps_per_epoch
 from cate_sweep.engine.steps import Steps
-from cate_sweep.engine.weights import Weights
 
 
 def epochs_done(member: Member) -> int:
@@ -24,14 +24,11 @@ def epochs_done(member: Member) -> int:
 class Stack:
     """Feeds its members their batches, evaluates them after each epoch, and keeps their best weights."""
 
-    def __init__(self, members: Sequence[Member], weights: Weights, steps: Steps) -> None:
-        self._members, self._steps = members, steps
+    def __init__(self, members: Sequence[Member], learner: Learner | PlainLearner, steps: Steps | PlainSteps) -> None:
+        self._members, self._learner, self._steps = members, learner, steps
         stages, data = [member.stage for member in members], [member.data for member in members]
-        like = weights.trained
+        like = learner.like
         self._steps_per_epoch = steps_per_epoch(stages[0], data[0].domains)
-        self._learner = Learner(weights, stages, steps, stages[0].epochs * self._steps_per_epoch)
-        # A member that has stopped early trains on beside the others, so its last weights must be kept too.
-        self._best = weights.snapshot() if data[0].keep_best or stages[0].patience else None
 
         def on_device(arrays: Sequence[Samples | None], dtype: torch.dtype = like.dtype) -> DeviceSamples:
             return DeviceSamples([array for array in arrays if array is not None], like.device, dtype)
@@ -77,28 +74,28 @@ class Stack:
             metrics |= self._validation_metrics(probabilities, logits.log_softmax(-1).numpy(force=True))
         self._history.add_epoch(metrics)
         kept = self._history.choose_epoch(metrics.get("validation_score"), self._members[0].data.keep_best)
-        self._keep(kept)
+        self._learner.keep(kept)
         if self._validation:
             self._validation_probabilities[kept] = probabilities[kept]
         self._start_epoch()
 
     def checkpoints(self) -> Iterator[Arrays]:
-        """Yields each member's state, from which it can resume. Call it only between two epochs."""
+        """Yields each member's state, or nothing for one that must start anew. Call it only between two epochs."""
         state = self._state()
         for place in range(len(self._members)):
-            yield {name: tensor[place].numpy(force=True).copy() for name, tensor in state.items()}
+            own = {name: tensor[place].numpy(force=True).copy() for name, tensor in state.items()}
+            learned = self._learner.checkpoint(place)
+            yield own | learned if learned else {}
 
-    def outcomes(self, weight_names: Sequence[str]) -> Iterator[Outcome]:
-        """Yields each member's outcome, with the named weights if the member keeps them."""
-        weights = self._best or self._learner.weights
-        tensors, evaluated = weights.by_name(), self._evaluate(weights)
-        names = [name for name in weight_names if name in tensors]  # of two tied weights, only one is there
+    def outcomes(self) -> Iterator[Outcome]:
+        """Yields each member's outcome."""
+        evaluated = self._evaluate()
         for place, member in enumerate(self._members):
             own = {name: array[place] for name, array in evaluated.items()}
             if self._test:
                 own["predictions"] = own["predictions"][: self._history.last_epoch(place)]
             yield Outcome(
-                {name: tensors[name][place].numpy(force=True) for name in names} if member.keep_weights else None,
+                self._learner.reported_weights(place) if member.keep_weights else None,
                 self._history.of_member(place),
                 int(self._history.best_epoch[place]),
                 self._steps.is_compiled,
@@ -121,41 +118,32 @@ class Stack:
                 scores[place] = member.data.score(self._validation_labels[place], probabilities[place])
         return {"validation_loss": losses, "validation_accuracy": accuracies, "validation_score": scores}
 
-    def _keep(self, members: np.ndarray) -> None:
-        """Saves the weights of the members whose reported epoch is now the newest one."""
-        if self._best and len(members):
-            places = torch.as_tensor(members, device=self._totals.device)
-            for best, current in zip(
-                self._best.changing.values(), self._learner.weights.changing.values(), strict=True
-            ):
-                best[places] = current[places]
-
-    def _evaluate(self, weights: Weights) -> Arrays:
+    def _evaluate(self) -> Arrays:
         """Returns the fields of an outcome that describe the validation and test samples, for all members."""
         found: Tensors = {}
         if self._test:
             found["predictions"] = self._predictions
-            found["probabilities"] = self._in_chunks(partial(self._learner.probabilities, weights), self._test)
-            if any(member.embed for member in self._members):
+            found["probabilities"] = self._in_chunks(self._learner.probabilities, self._test, reported=True)
+            if any(member.embed and has_features(member.stage.model) for member in self._members):
                 rows = torch.as_tensor(embedded_rows(len(self._test)), device=self._totals.device)
-                found["embeddings"] = self._in_chunks(partial(self._learner.features, weights), self._test, rows)
+                found["embeddings"] = self._in_chunks(self._learner.features, self._test, rows, reported=True)
         arrays = {name: tensor.numpy(force=True) for name, tensor in found.items()}
         if self._validation:
             arrays["validation_probabilities"] = self._validation_probabilities
         return arrays
 
-    def _in_chunks(self, function: Callable[[Tensor], Tensor], x: DeviceSamples, rows: Tensor | None = None) -> Tensor:
-        """Applies a function to some rows of the samples, or to all, a few at a time."""
+    def _in_chunks(
+        self, function: Callable[[Tensor], Tensor], x: DeviceSamples, rows: Tensor | None = None, reported: bool = False
+    ) -> Tensor:
+        """Applies one of the learner's functions to some rows of the samples, or to all, a few at a time."""
         if rows is None:
             rows = torch.arange(len(x), device=self._totals.device)
-        return torch.cat([function(x[chunk]) for chunk in rows.split(self._steps.evaluation_rows)], 1)
+        with self._learner.evaluating(reported):
+            return torch.cat([function(x[chunk]) for chunk in rows.split(self._steps.evaluation_rows)], 1)
 
     def _state(self) -> Tensors:
-        """Returns all that training changes, by name. Writing to these tensors changes the stack."""
+        """Returns all that training changes outside the learner. Writing to these tensors changes the stack."""
         groups = {
-            "weights": self._learner.weights.changing,
-            "best": self._best.changing if self._best else {},
-            "optimizer": self._learner.optimizer.state,
             "history": {name: torch.from_numpy(array) for name, array in self._history.state.items()},
             "evaluation": {"test": self._predictions, "validation": torch.from_numpy(self._validation_probabilities)},
         }
@@ -164,5 +152,6 @@ class Stack:
     def _restore(self) -> None:
         for place, member in enumerate(self._members):
             if member.checkpoint:
+                self._learner.restore(place, member.checkpoint)
                 for name, tensor in self._state().items():
                     tensor[place] = torch.tensor(member.checkpoint[name])

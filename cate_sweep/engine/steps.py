@@ -43,6 +43,14 @@ def evaluation_rows(stage: Stage, shape: Shape, device: str) -> int:
     return max(batches * stage.batch_rows(shape), min(_CACHED_VALUES // math.prod(shape.sample), _MOST_ROWS))
 
 
+def made_up_batch(stage: Stage, shape: Shape, rows_per_domain: int, dtype: torch.dtype = torch.float32) -> Batch:
+    """Returns a batch of noise for a stack of one."""
+    rows = rows_per_domain * (shape.n_domains if stage.by_domain else 1)
+    x = torch.randn(1, rows, *shape.sample, generator=torch.Generator().manual_seed(0), dtype=dtype)
+    y = torch.arange(rows)[None] % max(shape.n_classes, 1)
+    return Batch(x, y, x.flip(1), x.new_zeros(1), x.new_zeros(1))
+
+
 class Steps:
     """Computes the gradients of a network, with a compiled function where the options ask for one.
 
@@ -57,6 +65,7 @@ class Steps:
         self.evaluation_rows = evaluation_rows(stage, shape, options.device)
         self.notices: list[str] = []  # what the user should know about how this network is trained
         self.name = type(model).__name__
+        self.weight_names = list(model.state_dict())
         self._batch_rows = stage.batch_rows(shape)
         self._compiled: dict[Hashable, TensorFunction | None] = {}
 

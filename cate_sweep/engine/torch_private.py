@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 
@@ -22,6 +22,14 @@ class DispatchMode(TorchDispatchMode):
 def times_changed(tensor: Tensor) -> int:
     """Returns how often a tensor has been changed in place."""
     return tensor._version
+
+
+def has_hooks(model: nn.Module) -> bool:
+    """Returns whether any submodule or parameter has a hook on its forward or backward pass."""
+    on_modules = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+    hooks = [getattr(module, name) for module in model.modules() for name in on_modules]
+    on_weights = "_backward_hooks", "_post_accumulate_grad_hooks"
+    return any([*hooks, *(getattr(weight, name) for weight in model.parameters() for name in on_weights)])
 
 
 def load_library(path: Path) -> Callable[[list[Tensor]], list[Tensor]]:

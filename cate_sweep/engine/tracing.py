@@ -29,6 +29,10 @@ def _tensors_in(*values: object) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
+def _storages_in(*values: object) -> list[torch.UntypedStorage]:
+    return [tensor.untyped_storage() for tensor in _tensors_in(values) if tensor.layout == torch.strided]
+
+
 class OperationTrace(DispatchMode):
     """Lists each operation with its arguments. Equal lists mean that two functions compute the same of their inputs."""
 
@@ -71,8 +75,8 @@ class MemoryTrace(DispatchMode):
 
     def __torch_dispatch__(self, func: Callable, types: Any, args: Sequence = (), kwargs: dict | None = None) -> Any:
         result = func(*args, **kwargs or {})
-        given = {id(tensor.untyped_storage()) for tensor in _tensors_in(args, kwargs)}
-        for storage in map(torch.Tensor.untyped_storage, _tensors_in(result)):
+        given = set(map(id, _storages_in(args, kwargs)))
+        for storage in _storages_in(result):
             if id(storage) not in given:  # a view or an operation in place allocates nothing
                 self._events.append((len(self.sizes), 1))
                 weakref.finalize(storage, self._events.append, (len(self.sizes), -1))

@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cate_sweep.engine.learner import Learner
 from cate_sweep.engine.pack import Arrays, Member, Options, Outcome
+from cate_sweep.engine.plain import PlainLearner, PlainSteps
 from cate_sweep.engine.rng import draw
-from cate_sweep.engine.sampling import epoch_order, shuffled
+from cate_sweep.engine.sampling import epoch_order, shuffled, steps_per_epoch
 from cate_sweep.engine.stack import Stack, epochs_done
 from cate_sweep.engine.steps import Steps
 from cate_sweep.engine.weights import Initializer
@@ -45,19 +47,15 @@ class Trainer:
         self._dtype = torch.float64 if options.compute_dtype == "float64" else torch.float32
         self._drawing_device = "cpu" if options.draws_on_cpu else options.device
         # A lone model on a GPU is faster unstacked. A CPU keeps the stack, so that packing changes no rounding there.
-        if len(members) == 1 and options.device != "cpu":
+        if options.plain or (len(members) == 1 and options.device != "cpu"):
             options = replace(options, stacked=False)
-        model = self._stage.build(self._data.shape, seed).to(self._dtype)
-        self._weight_names = list(model.state_dict())
-        self._steps = Steps(model, self._stage, self._data.shape, options)
-        initializer = Initializer(model, self._steps.trained, self._steps.frozen, options.device)
-
         groups = defaultdict(list)
         for place, member in enumerate(members):
             groups[epochs_done(member), place // (options.width if options.stacked else 1)].append(place)
         self._places = [place for group in groups.values() for place in group]
         stacks = [[members[place] for place in places] for places in groups.values()]
-        self._stacks = [Stack(stack, initializer.weights(stack), self._steps) for stack in stacks]
+        self._steps, learners = self._learners(stacks, options)
+        self._stacks = [Stack(*pair, self._steps) for pair in zip(stacks, learners, strict=True)]
 
     @property
     def notices(self) -> list[str]:
@@ -84,7 +82,21 @@ class Trainer:
 
     def outcomes(self) -> list[Outcome]:
         """Returns each member's weights, history and predictions."""
-        return self._in_members_order([each for stack in self._stacks for each in stack.outcomes(self._weight_names)])
+        return self._in_members_order([each for stack in self._stacks for each in stack.outcomes()])
+
+    def _learners(
+        self, stacks: list[list[Member]], options: Options
+    ) -> tuple[Steps | PlainSteps, Sequence[Learner | PlainLearner]]:
+        """Returns what the stacks share, and a learner for each."""
+        stage, shape = self._stage, self._data.shape
+        n_steps = stage.epochs * steps_per_epoch(stage, self._data.domains)
+        if options.plain:
+            plain = PlainSteps(stage, shape, self._seed, options)
+            return plain, [PlainLearner(member, plain, n_steps) for (member,) in stacks]
+        model = stage.build(shape, self._seed).to(self._dtype)
+        steps = Steps(model, stage, shape, options)
+        initializer = Initializer(model, steps.trained, steps.frozen, options.device)
+        return steps, [Learner(initializer.weights(stack), stack, steps, n_steps) for stack in stacks]
 
     def _in_members_order(self, items: list) -> list:
         return [items[position] for position in np.argsort(self._places)]

@@ -82,13 +82,16 @@ class Packer:
         first = stage_runs[0]
         if is_estimator(first.stage):
             return Pack(stage_runs, Options("cpu", first.compute_dtype), threads=1, gpus=0, checkpoint_seconds=math.inf)
-        checkpoint_bytes = 12 * self._costs.of(first).weights * len(stage_runs)
+        cost = self._costs.of(first)
+        checkpoint_bytes = (12 * cost.weights + 4 * cost.buffers) * len(stage_runs)
         interval = max(_CHECKPOINT_SECONDS, checkpoint_bytes / _CHECKPOINT_BYTES_PER_SECOND)
         if self._device == "cuda":
             pack = Pack(stage_runs, self._gpu_options(first), 1, self._gpu_share(first), interval)
         else:
             pack = Pack(stage_runs, self._cpu_options(first), self._threads(first), 0, interval)
-        if self._debugging:
+        if cost.plain_because:
+            pack.options = Options(self._device, first.compute_dtype, plain=True)
+        elif self._debugging:
             pack.options = replace(pack.options, stacked=False, recorded=False, compiled=bool(self._workload.compile))
         return pack
 

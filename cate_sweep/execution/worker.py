@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from cate_sweep.engine.generators import preserved_generators
 from cate_sweep.engine.training import Trainer
 from cate_sweep.estimators import is_estimator
 from cate_sweep.execution.gpus import require_usable_gpus
@@ -43,7 +44,7 @@ def train(job: Job) -> Iterator[Message]:
     """Trains a job, and yields its progress, its notices and in the end its results. Errors are raised."""
     if job.options.device == "cuda":
         require_usable_gpus()
-    with numerical_settings(job.threads):
+    with numerical_settings(job.threads), preserved_generators(job.options.device):
         trainer = _trainer(job)
         reported = saved = time.monotonic()
         for share in trainer.run():

@@ -8,6 +8,7 @@ import torch
 
 from cate_sweep.engine.pack import Arrays, Options
 from cate_sweep.execution.local import train_locally
+from cate_sweep.planning.costs import Costs
 from cate_sweep.planning.trials import StageRun, Trial
 from cate_sweep.store import Results
 from cate_sweep.store.stages import Stages
@@ -44,5 +45,6 @@ def _train(stage_run: StageRun, inherited: dict[str, Arrays], row: dict[str, Any
     """Trains a stage run in this process, with the options that the row records, so that it rounds alike."""
     log.info("Training the '%s' stage again, since its weights were not kept.", stage_run.stage.name)
     device = "cuda" if row["device"].startswith("cuda") and torch.cuda.is_available() else "cpu"
-    options = Options(device, stage_run.compute_dtype, row["stack_size"] is not None, row["compiled"])
+    is_plain = Costs().of(stage_run).plain_because is not None
+    options = Options(device, stage_run.compute_dtype, row["stack_size"] is not None, row["compiled"], plain=is_plain)
     return train_locally([stage_run], options, inherited)[0].weights or {}

@@ -9,6 +9,7 @@ from cate_sweep.methods.method import Context
 from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
 from cate_sweep.planning.costs import Costs
+from cate_sweep.planning.pretrained import PretrainedWeights
 from cate_sweep.planning.splits import SplitCache
 from cate_sweep.planning.trials import StageRun, Trial
 from cate_sweep.protocols.split import Split
@@ -33,6 +34,7 @@ class TrialBuilder:
         self.stage_runs: dict[str, StageRun] = {}
         self.embedded: set[str] = set()
         self._n_embedded: Counter[str] = Counter()  # by task
+        self._pretrained = PretrainedWeights()
         self._chains: dict[tuple[str, Context], StageChain] = {}
 
     def add(self, task: Task, config: Config, scope: Hashable = None) -> list[Trial]:
@@ -62,5 +64,5 @@ class TrialBuilder:
     def _chain(self, config: Config, split: Split) -> StageChain:
         context = context_of(split)
         if (config.key, context) not in self._chains:
-            self._chains[config.key, context] = StageChain(config, context)
+            self._chains[config.key, context] = StageChain(config, context, self._pretrained)
         return self._chains[config.key, context]

@@ -6,12 +6,13 @@ from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.errors import InputError
 from cate_sweep.estimators import is_estimator
 from cate_sweep.hashing import digest
-from cate_sweep.methods import place_of
+from cate_sweep.methods import BUILT_IN, place_of
 from cate_sweep.methods.method import Context
 from cate_sweep.planning import identity
 from cate_sweep.planning.calibration import calibration_stage
 from cate_sweep.planning.config import Config
-from cate_sweep.planning.trials import StageRun, Trial
+from cate_sweep.planning.pretrained import PretrainedWeights
+from cate_sweep.planning.trials import StageRun, Trial, shape_of
 from cate_sweep.protocols.split import Split
 from cate_sweep.space import Task
 
@@ -24,7 +25,8 @@ def context_of(split: Split) -> Context:
 class StageChain:
     """The stages of one config. Creating it raises `InputError` if they need more than the context offers."""
 
-    def __init__(self, config: Config, context: Context) -> None:
+    def __init__(self, config: Config, context: Context, pretrained: PretrainedWeights | None = None) -> None:
+        self._pretrained = pretrained or PretrainedWeights()
         self.config, name = config, config.method_name
         self._config_key = identity.config_key(config)
         try:
@@ -86,6 +88,8 @@ class StageChain:
         parent = None
         for place, (stage, key, data) in enumerate(steps, start=1):
             is_last = place >= len(self.stages)  # a calibration's base is tested too: it is the point at 0 clips
+            if self.config.method_name not in BUILT_IN and place <= len(self.stages):
+                key = digest(key, self._pretrained.hash_of(stage, shape_of(stage, data)))
             id = identity.stage_run_id(parent.id if parent else None, key, stage, data, seed, dtype, is_last)
             if id not in known:
                 known[id] = StageRun(id, stage, data, seed, dtype, parent, is_last, self.config.method_name)

@@ -1,5 +1,6 @@
 """The time and memory that stage runs will take, from one probe of each network."""
 
+import logging
 import math
 from collections.abc import Hashable
 
@@ -7,8 +8,11 @@ from cate_sweep.engine.cost import Cost
 from cate_sweep.engine.probe import UnsupportedModelError, probe
 from cate_sweep.errors import InputError
 from cate_sweep.estimators import Estimator, is_estimator
-from cate_sweep.methods import place_of
+from cate_sweep.methods import BUILT_IN, place_of
+from cate_sweep.methods.module import ModuleModel
 from cate_sweep.planning.trials import StageRun
+
+log = logging.getLogger(__name__)
 
 _SET_UP_SECONDS = 0.01
 _FIT_SECONDS = 5e-8  # for each value in an estimator's training samples, about as in the tangent space
@@ -20,6 +24,7 @@ class Costs:
 
     def __init__(self) -> None:
         self._probed: dict[Hashable, Cost] = {}
+        self._announced: set[str] = set()
 
     def of(self, stage_run: StageRun) -> Cost:
         """Returns the cost of one step. Raises `InputError` if the model cannot be trained."""
@@ -27,6 +32,7 @@ class Costs:
         key = stage_run.stage.network, stage_run.shape, stage_run.is_last, parent
         if key not in self._probed:
             self._probed[key] = _probe(stage_run)
+            self._announce(stage_run.stage.model, self._probed[key])
         return self._probed[key]
 
     def seconds(self, stage_run: StageRun) -> float:
@@ -64,6 +70,20 @@ class Costs:
         """Returns the memory that one member needs during its step, beyond its state and its data."""
         return _bytes_per_number(stage_run) * self.of(stage_run).working
 
+    def _announce(self, model: type, cost: Cost) -> None:
+        """Says once which step a user's model takes."""
+        if cost.plain_because:
+            text = f"{model.__name__} takes the plain step, neither stacked nor compiled, since {cost.plain_because}."
+        elif issubclass(model, ModuleModel):
+            text = (
+                f"{model.__name__} gives the same step stacked as plain, so it is stacked or compiled where that pays."
+            )
+        else:
+            return
+        if text not in self._announced:
+            self._announced.add(text)
+            log.info("%s", text)
+
 
 def _bytes_per_number(stage_run: StageRun) -> int:
     return 8 if stage_run.compute_dtype == "float64" else 4
@@ -76,7 +96,7 @@ def _probe(stage_run: StageRun) -> Cost:
             model(stage_run.shape, **stage_run.stage.settings).check()
             return Cost(weights=0, frozen=0, buffers=0, calls=0, products=0, allocated=0, peak=0)  # it has no steps
         parent = stage_run.parent.stage.build(stage_run.parent.shape, seed=0).float() if stage_run.parent else None
-        return probe(stage_run.stage, stage_run.shape, stage_run.is_last, parent)
+        return probe(stage_run.stage, stage_run.shape, stage_run.is_last, parent, stage_run.method_name in BUILT_IN)
     except Exception as error:
         name = stage_run.method_name
         place = place_of(error, name.rpartition(":")[0]) or f"{name}: "

@@ -5,4 +5,16 @@ from cate_sweep.source_code.packages import package_hash
 from cate_sweep.source_code.reachable import code_hash, files_hash
 from cate_sweep.source_code.user_files import UserFiles, files_of, load_file, place_of
 
-__all__ = ["Definition", "UserFiles", "code_hash", "files_hash", "files_of", "find_definition", "load_file", "name_definition", "names_file", "package_hash", "place_of"]
+__all__ = [
+    "Definition",
+    "UserFiles",
+    "code_hash",
+    "files_hash",
+    "files_of",
+    "find_definition",
+    "load_file",
+    "name_definition",
+    "names_file",
+    "package_hash",
+    "place_of",
+]

@@ -10,6 +10,7 @@ from cate_sweep.errors import InputError, suggest
 from cate_sweep.hashing import digest
 from cate_sweep.source_code.live import live_hash
 from cate_sweep.source_code.packages import package_hash
+from cate_sweep.source_code.reachable import code_hash
 from cate_sweep.source_code.user_files import UserFiles, files_of, load_file
 
 _passed: dict[str, Any] = {}  # what was passed from Python and cannot be imported, under the name that it was given
@@ -80,8 +81,10 @@ def _import(module: str) -> Any:
 def _packages_hash(value: Any, named: list[str]) -> str:
     """Hashes the named modules' packages, and those from which a value or its base classes come."""
     homes = [home for home in map(_home, getattr(value, "__mro__", [value])) if not files_of(home)]
-    imported = None if files_of(_home(value)) else [_home(value), getattr(value, "__qualname__", None)]
-    return digest(imported, {top: package_hash(top) for top in map(_top, [*named, *homes])})
+    which: object = getattr(value, "__qualname__", None)  # a file may take the name from any other file or package
+    if which:
+        which = code_hash(value) if files_of(_home(value)) else [_home(value), which]
+    return digest(which, {top: package_hash(top) for top in map(_top, [*named, *homes])})
 
 
 def _home(value: Any) -> str:

@@ -56,7 +56,7 @@ def test_the_estimate_covers_the_traced_peak_of_every_built_in(name, params, sam
     stages = find_method(name)(**params).stages(CONTEXT)
     for stage in stages:
         shape = Shape(sample, 3, (3 if sample == CLIP else 11) if stage.by_domain else 1)
-        estimate = 4 * probe(stage, shape, predicts=False).working
+        estimate = 4 * probe(stage, shape, predicts=False, is_built_in=True).working
         peak = traced_peak(stage, shape, members=2, mixed=True, predicts=stage is stages[-1])
         assert peak <= estimate <= 4 * peak
 
@@ -103,7 +103,7 @@ def test_frozen_weights_are_counted():
 @pytest.mark.parametrize("inherited", [None, {"body.weight": np.ones((300, 5))}], ids=["built", "inherited"])
 def test_equal_frozen_weights_are_held_once_and_never_checkpointed(options, inherited):
     trainer = Trainer(members_of(Probe, [inherited] * 3), 0, options)
-    held = [weights for stack in trainer._stacks for weights in (stack._learner.weights, stack._best)]
+    held = [weights for stack in trainer._stacks for weights in (stack._learner.weights, stack._learner.reported)]
     storages = {each.frozen["body.weight"].untyped_storage() for each in held}
     assert [storage.nbytes() for storage in storages] == [8 * 1500]
     assert not any("body" in name for name in trainer.checkpoints()[0])

@@ -6,13 +6,13 @@ import torch.nn.functional as F
 from torch import nn
 
 from benchmarks.literal_nsdanet import Literal
+from cate_sweep.engine.augmentation import recombine
 from cate_sweep.engine.model import Batch, Shape
 from cate_sweep.methods.method import Context
 from cate_sweep.methods.nsdanet import Nsdanet
 from cate_sweep.methods.nsdanet.attention import Attention
 from cate_sweep.methods.nsdanet.convolution import Pooling, TemporalSpatial
 from cate_sweep.methods.nsdanet.discrepancy import discrepancy, nuclear_norm
-from cate_sweep.engine.augmentation import recombine
 
 TRANSNET = {"attention": "plain", "adaptation": False}
 
