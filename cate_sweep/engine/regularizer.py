@@ -20,6 +20,7 @@ class Regularizer(nn.Module):
     """
 
     class_weights: Tensor
+    label_smoothing: Tensor
 
     def __init__(self, n_classes: int, n_domains: int, sfreq: float | None, segments: int | None) -> None:
         super().__init__()

@@ -1,7 +1,5 @@
 """Identifies the weights that a user's model starts from without drawing them, such as pretrained ones."""
 
-from collections.abc import Hashable
-
 import numpy as np
 from torch import Tensor
 
@@ -20,7 +18,7 @@ class PretrainedWeights:
     """
 
     def __init__(self) -> None:
-        self._hashes: dict[Hashable, str | None] = {}
+        self._hashes: dict[tuple, str | None] = {}
 
     def hash_of(self, stage: Stage, shape: Shape) -> str | None:
         """Returns a hash of the values in a new model's tensors that do not depend on the seed."""

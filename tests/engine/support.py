@@ -13,6 +13,7 @@ from cate_sweep.engine.training import Trainer
 
 SOLO = Options(compute_dtype="float64")
 STACKED = replace(SOLO, stacked=True)
+PLAIN = replace(SOLO, plain=True)
 
 
 class Network(Model):
@@ -42,6 +43,13 @@ def train(members, options, seed=0):
     trainer = Trainer(members, seed, options)
     list(trainer.run())
     return trainer.outcomes()
+
+
+def after(epochs, member, options):
+    """The member with its checkpoint after so many epochs."""
+    trainer = Trainer([member], 0, options)
+    next(share for share in trainer.run() if share == epochs / member.stage.epochs)
+    return replace(member, checkpoint=trainer.checkpoints()[0])
 
 
 def assert_same(found, expected, tolerance=1e-11):

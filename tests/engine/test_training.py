@@ -17,7 +17,7 @@ from cate_sweep.engine.sampling import epoch_order
 from cate_sweep.engine.training import Trainer
 from cate_sweep.methods.erm import Erm
 from cate_sweep.methods.method import Context
-from tests.engine.support import SOLO, STACKED, Network, assert_same, member, train
+from tests.engine.support import PLAIN, SOLO, STACKED, Network, after, assert_same, member, train
 
 
 class Unusual(Network):
@@ -53,19 +53,15 @@ def test_the_seed_changes_the_result_and_the_global_generator_does_not():
     assert not np.allclose(train([member(0)], SOLO, seed=1)[0].probabilities, first.probabilities)
 
 
-@pytest.mark.parametrize("options", [SOLO, STACKED], ids=["solo", "stacked"])
+@pytest.mark.parametrize("options", [SOLO, STACKED, PLAIN], ids=["solo", "stacked", "plain"])
 def test_members_resume_exactly_from_different_epochs(options):
-    def after(epochs, seed):
-        trainer = Trainer([member(seed)], 0, options)
-        next(share for share in trainer.run() if share == epochs / 6)
-        return replace(member(seed), checkpoint=trainer.checkpoints()[0])
-
-    resumed = train([after(4, 0), member(1), after(2, 2), after(4, 3)], options)
+    first, third, fourth = (after(epochs, member(seed), options) for epochs, seed in [(4, 0), (2, 2), (4, 3)])
+    resumed = train([first, member(1), third, fourth], options)
     for pair in zip(resumed, train([member(seed) for seed in range(4)], options), strict=True):
         assert_same(*pair)
 
 
-@pytest.mark.parametrize("options", [SOLO, STACKED], ids=["solo", "stacked"])
+@pytest.mark.parametrize("options", [SOLO, STACKED, PLAIN], ids=["solo", "stacked", "plain"])
 def test_a_diverging_model_leaves_its_neighbours_alone(options):
     calm, wild, other = train([member(0), member(1, lr=1e308), member(2)], options)
     assert not np.isfinite(wild.history["loss"][-1]) and len(wild.history["loss"]) == 1
