@@ -34,7 +34,7 @@ class Shape:
         n_classes: The number of classes, or 0 in a stage without labels.
         n_domains: The number of training subjects if batches are drawn by domain, or else 1.
         sfreq: The sampling rate of raw EEG in Hz, or None for features.
-        ch_names: The name of each channel.
+        ch_names: The name of each channel, in capitals if it is an electrode of the 10-5 system.
 
     Example:
         self.head = nn.Linear(math.prod(shape.sample), shape.n_classes)

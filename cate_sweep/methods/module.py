@@ -16,11 +16,13 @@ from cate_sweep.source_code import Definition
 
 
 def _chs_info(shape: Shape) -> list[dict[str, Any]]:
-    """Describes the channels as MNE's `info["chs"]` does, with the standard position of each one that has any."""
+    """Describes the channels as MNE's `info["chs"]` does, with the standard spelling and position where there is one."""
     import mne
 
-    info = mne.create_info(list(shape.ch_names), shape.sfreq or 1.0, "eeg", verbose="error")
-    info.set_montage("standard_1005", match_case=False, on_missing="ignore", verbose="error")
+    montage = mne.channels.make_standard_montage("standard_1005")
+    spellings = {name.upper(): name for name in montage.ch_names}
+    info = mne.create_info([spellings.get(name, name) for name in shape.ch_names], shape.sfreq or 1.0, "eeg")
+    info.set_montage(montage, on_missing="ignore", verbose="error")
     return info["chs"]
 
 

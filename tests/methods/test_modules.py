@@ -1,6 +1,5 @@
 """A user's plain `nn.Module` as a method: from a file, a package or Python, through to an exported model."""
 
-import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -12,13 +11,12 @@ import yaml
 from torch import nn
 
 from cate_sweep import InputError, Results, dry_run, export, predict, run
-from cate_sweep.cli import main
 from cate_sweep.engine.pack import Options
 from cate_sweep.execution.local import train_locally
 from cate_sweep.methods import find_method
 from cate_sweep.planning.plan import Plan
 from cate_sweep.space import load_space
-from tests.support import train
+from tests.support import cli, train
 
 ZOO = Path(__file__).with_name("zoo.py")
 PARAMS = {"epochs": 6, "batch_size": 8, "lr": 0.02}
@@ -28,7 +26,7 @@ def clips(n_times=20, seed=0):
     """Two sessions in which the class is the sign of a bump on the first channel."""
     y = np.arange(48) % 2
     x = np.random.default_rng(seed).normal(0, 5, (48, 3, n_times))
-    x[:, 0, : n_times // 4] += 40 * (2 * y[:, None] - 1)
+    x[:, 0, -n_times // 4 :] += 40 * (2 * y[:, None] - 1)
     return {"x": x, "y": y, "subject": np.ones(48, int), "session": 1 + np.arange(48) // 24}
 
 
@@ -56,16 +54,17 @@ def trial_of(space):
 
 def through_the_command(space, folder):
     (folder / "space.yaml").write_text(yaml.safe_dump(space))
-    main(["run", str(folder / "space.yaml"), "--out", str(folder / "out")])
-    return Results(folder / "out").trials().set_index("method")
+    done = cli("run", folder / "space.yaml", "--out", folder / "out")
+    assert done.returncode == 0, done.stderr
+    return Results(folder / "out").trials().set_index("method"), done.stderr
 
 
-def test_every_kind_of_module_trains_through_the_command_and_is_exported(space, tmp_path, caplog):
+def test_every_kind_of_module_trains_through_the_command_and_is_exported(space, tmp_path):
     names = ["Lstm", "Gru", "Transformer", "MaxNorm", "channel_dropout", "OnlyForward"]
-    caplog.set_level(logging.INFO)
-    trials = through_the_command(space([f"{ZOO}:{name}" for name in names], dropout=0.1) | {"seeds": [0, 1]}, tmp_path)
+    trials, said = through_the_command(
+        space([f"{ZOO}:{name}" for name in names], dropout=0.1) | {"seeds": [0, 1]}, tmp_path
+    )
     assert set(trials.index) == {f"zoo.py:{name}" for name in names} and trials.accuracy.min() > 0.85
-    said = caplog.text
     assert [said.count(f"{name} takes the plain step") for name in names] == [1, 1, 1, 1, 1, 0]
     assert said.count("OnlyForward gives the same step stacked") == 1
     for name in "Lstm", "MaxNorm", "OnlyForward":
@@ -79,7 +78,7 @@ def test_every_kind_of_module_trains_through_the_command_and_is_exported(space, 
 def test_braindecodes_models_train_through_the_command(space, tmp_path):
     pytest.importorskip("braindecode.models")
     names = [f"braindecode.models:{name}" for name in ("EEGConformer", "ATCNet", "CTNet", "EEGNet", "ShallowFBCSPNet")]
-    trials = through_the_command(space(names, n_times=1000, sfreq=250.0, epochs=8, lr=1e-3), tmp_path)
+    trials, _ = through_the_command(space(names, n_times=1000, sfreq=250.0, epochs=8, lr=1e-3), tmp_path)
     assert set(trials.index) == set(names) and (trials.status == "ok").all()
     epochs = Results(tmp_path / "out").epochs().groupby("trial_id").loss
     assert (epochs.last() < epochs.first()).all()
@@ -238,7 +237,7 @@ class Pair(nn.Linear):
 @pytest.mark.parametrize(
     ("method", "params", "message"),
     [
-        (f"{ZOO}:Lsmt", {}, "Did you mean 'Lstm'"),
+        (f"{ZOO}:Transfomer", {}, "Did you mean 'Transformer'"),
         ("no_such_package.models:Net", {}, "no_such_package.models cannot be imported"),
         (nn.Linear(2, 2), {}, "already built"),
         (Told, {}, "'width' is missing"),

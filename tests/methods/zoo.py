@@ -15,7 +15,7 @@ class Lstm(nn.Module):
         self.out = nn.Linear(hidden, n_outputs)
 
     def forward(self, x):
-        return self.out(self.rnn(x.mT)[0].mean(1))
+        return self.out(self.rnn(x.mT)[0][:, -1])
 
 
 class Gru(Lstm):

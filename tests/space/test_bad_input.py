@@ -105,7 +105,7 @@ def test_a_broken_file_is_named(tmp_path, text, message):
     [
         ("import math", "import maths", "line 3: ModuleNotFoundError"),
         ("class MyMethod(Method)", "class MyMetod(Method)", "Did you mean 'MyMetod'"),
-        ("torch.rand(*batch.x.shape[:2], 1)", "torch.randint(2, (1,))", "line 22: Network cannot be .*torch.rand"),
+        ("torch.rand(*batch.x.shape[:2], 1)", "torch.rand(7, 7, 7)", "line 23: RuntimeError.*Correct the model"),
         ("math.prod(shape.sample)", "310", "line 19: RuntimeError.*shape \\(3, 4\\)"),
         ("lr: float", "seed: float", "use 'seed' for something else"),
         ("batch_size=64", "batchsize=64", "line 37: TypeError"),
