@@ -16,10 +16,11 @@ from cate_sweep.source_code import Definition
 
 
 def _chs_info(shape: Shape) -> list[dict[str, Any]]:
-    """Describes the channels as MNE's `info["chs"]` does, with the standard spelling and position where there is one."""
+    """Describes the channels as MNE's `info["chs"]` does, with the standard spelling and position, if any."""
     import mne
 
-    montage = mne.channels.make_standard_montage("standard_1005")
+    builtin = mne.channels.get_builtin_montages()
+    montage = mne.channels.make_standard_montage("colin27_1005" if "colin27_1005" in builtin else "standard_1005")
     spellings = {name.upper(): name for name in montage.ch_names}
     info = mne.create_info([spellings.get(name, name) for name in shape.ch_names], shape.sfreq or 1.0, "eeg")
     info.set_montage(montage, on_missing="ignore", verbose="error")

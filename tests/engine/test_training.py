@@ -14,7 +14,6 @@ from cate_sweep.engine.functional import FunctionalModel, tensors_of
 from cate_sweep.engine.model import Model, Shape, Stage
 from cate_sweep.engine.pack import Data, Member, Options
 from cate_sweep.engine.sampling import epoch_order
-from cate_sweep.engine.training import Trainer
 from cate_sweep.methods.erm import Erm
 from cate_sweep.methods.method import Context
 from tests.engine.support import PLAIN, SOLO, STACKED, Network, after, assert_same, member, train

@@ -182,5 +182,6 @@ def test_test_features_do_not_reach_the_weights(name, protocol, backbone):
 
 @pytest.mark.parametrize(("name", "protocol"), sorted({(n, p) for n in BUILT_IN for p in TASKS} - set(SERVED)))
 def test_is_refused_with_a_way_on(name, protocol):
-    with pytest.raises(InputError, match=f"needs .* Use protocol: {SERVES[name][0]}"):
+    way_on = "Add a 'source'" if list(SERVES[name]) == ["cross-corpus"] else f"Use protocol: {SERVES[name][0]}"
+    with pytest.raises(InputError, match=f"needs .* {way_on}"):
         last_stage_run(method_of(name, None, epochs=1), protocol)
