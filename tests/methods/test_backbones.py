@@ -8,7 +8,7 @@ from cate_sweep.engine.model import Shape
 from cate_sweep.engine.pack import Data, Member, Options
 from cate_sweep.engine.probe import probe
 from cate_sweep.engine.training import Trainer
-from cate_sweep.methods.backbones import Backbone
+from cate_sweep.methods.backbones import FeatureBackbone
 from cate_sweep.methods.erm import Erm
 from cate_sweep.methods.method import Context
 from cate_sweep.methods.shared.generalization import BackboneClassifier
@@ -42,7 +42,7 @@ def test_resnet_strides_give_torchvisions_count_of_products(backbone, billions):
 
 
 @pytest.mark.parametrize("sample", [(1, 1), (19, 5), (6, 7, 5)])
-@pytest.mark.parametrize("backbone", get_args(Backbone))
+@pytest.mark.parametrize("backbone", get_args(FeatureBackbone))
 def test_takes_windows_and_clips_and_tells_samples_apart(backbone, sample):
     torch.manual_seed(0)
     logits = BackboneClassifier(Shape(sample, 3), backbone, 1 / 16)(torch.randn(8, *sample))

@@ -12,7 +12,7 @@ import pytest
 
 from cate_sweep.data.simulator import simulate
 from cate_sweep.engine.layers import has_bfloat16
-from cate_sweep.methods.backbones import Backbone
+from cate_sweep.methods.backbones import FeatureBackbone
 from tests.support import plan_of, train
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +26,7 @@ def full_seed(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("backbone", get_args(Backbone))
+@pytest.mark.parametrize("backbone", get_args(FeatureBackbone))
 def test_trains_within_16_gb(backbone, full_seed):
     command = [sys.executable, "-m", "tests.methods.test_full_size", backbone, full_seed]
     found = json.loads(subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout)

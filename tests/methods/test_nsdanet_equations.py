@@ -10,9 +10,9 @@ from cate_sweep.engine.augmentation import recombine
 from cate_sweep.engine.model import Batch, Shape
 from cate_sweep.methods.method import Context
 from cate_sweep.methods.nsdanet import Nsdanet
-from cate_sweep.methods.nsdanet.attention import Attention
-from cate_sweep.methods.nsdanet.convolution import Pooling, TemporalSpatial
+from cate_sweep.methods.nsdanet.convolution import MultiScale, Pooling
 from cate_sweep.methods.nsdanet.discrepancy import discrepancy, nuclear_norm
+from cate_sweep.methods.shared.transformer import Attention
 
 TRANSNET = {"attention": "plain", "adaptation": False}
 
@@ -101,7 +101,7 @@ def test_a_small_variance_survives_a_large_mean():
 
 @pytest.mark.parametrize(("scale", "sizes"), [(1, [15, 25, 51, 65]), (0.64, [9, 17, 33, 41]), (0.1, [1, 3, 5, 7])])
 def test_kernels_scale_to_the_nearest_odd_size(scale, sizes):
-    assert [layer.kernel_size[0] for layer in TemporalSpatial(2, 8, scale).temporal] == sizes
+    assert [layer.kernel_size[0] for layer in MultiScale(2, 8, scale).temporal] == sizes
 
 
 @pytest.mark.parametrize("factors", [None, (torch.ones(3, 1), torch.zeros(3, 64))], ids=["plain", "neutral"])

@@ -9,12 +9,12 @@ from cate_sweep.engine.model import Shape
 
 
 def mlp(shape: Shape, n_layers: int, width: int) -> tuple[nn.Sequential, int]:
-    """`n_layers` counts the head."""
+    """Returns a perceptron whose `n_layers` include the head, and its number of features."""
     return _dense(shape, [width] * (n_layers - 1), nn.ReLU)
 
 
 def dbn(shape: Shape, *widths: int) -> tuple[nn.Sequential, int]:
-    """The upward pass through a stack of RBMs."""
+    """Returns the upward pass through a stack of RBMs, and its number of features."""
     return _dense(shape, list(widths), nn.Sigmoid)
 
 

@@ -13,7 +13,10 @@ from cate_sweep.methods.backbones import build
 
 
 class Rbm(Model):
-    """Layer 1 or 2 of the DBN, above frozen ones. The first has Gaussian visible units, for features are not bits."""
+    """The RBM that pre-trains layer 1 or 2 of the DBN, while the layer below it is frozen.
+
+    The first has Gaussian visible units, since features are real numbers.
+    """
 
     def __init__(self, shape: Shape, layer: int, width_factor: float) -> None:
         super().__init__()

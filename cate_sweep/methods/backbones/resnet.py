@@ -8,6 +8,7 @@ _BLOCKS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 
 
 def resnet(shape: Shape, depth: int, width: int) -> tuple[nn.Sequential, int]:
+    """Returns the ResNet of this depth whose first level has `width` filters, and its number of features."""
     layers = [_Image(), _convolution(shape.sample[-1], width, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
     n_in = width
     for level, count in enumerate(_BLOCKS[depth]):
@@ -19,19 +20,22 @@ def resnet(shape: Shape, depth: int, width: int) -> tuple[nn.Sequential, int]:
 
 
 class _Image(nn.Module):
+    """Moves the bands to the axis of colours. A single window becomes an image that is one step long."""
+
     def forward(self, x: Tensor) -> Tensor:
-        """A window is an image one step long."""
         return (x if x.ndim == 4 else x.unsqueeze(2)).movedim(-1, 1)
 
 
 class _Average(nn.Module):
-    """`nn.AdaptiveAvgPool2d` would loop over the models of a stack."""
+    """Averages over the whole image. `nn.AdaptiveAvgPool2d` would loop over the models of a stack."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x.mean((2, 3))
 
 
 class _Block(nn.Module):
+    """A residual block of two convolutions, or of three with a bottleneck."""
+
     def __init__(self, n_in: int, width: int, stride: int, bottleneck: bool) -> None:
         super().__init__()
         self.n_out = 4 * width if bottleneck else width

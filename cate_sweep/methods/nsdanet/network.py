@@ -6,12 +6,11 @@ from torch import Tensor, nn
 from cate_sweep.engine.augmentation import recombine
 from cate_sweep.engine.model import Batch, Dropout, Metrics, Model, Shape
 from cate_sweep.errors import InputError
-from cate_sweep.methods.nsdanet.attention import Encoder, Nonstationary
-from cate_sweep.methods.nsdanet.convolution import Pooling, TemporalSpatial
+from cate_sweep.methods.nsdanet.attention import Nonstationary
+from cate_sweep.methods.nsdanet.convolution import MultiScale, Pooling
 from cate_sweep.methods.nsdanet.discrepancy import discrepancy
 from cate_sweep.methods.shared.reversal import reverse_gradient
-
-_MAX_TOKENS = 512  # attention's memory grows with their square
+from cate_sweep.methods.shared.transformer import Encoder, refuse_too_many_tokens
 
 
 class Network(Model):
@@ -35,7 +34,7 @@ class Network(Model):
         self.n_classes, self.adapts, self.segments = shape.n_classes, adapts, segments
         n_tokens = _count_tokens(shape, pool_size, pool_stride, segments)
         n_channels, n_times = shape.sample
-        self.convolution = TemporalSpatial(n_channels, d_model, kernel_scale)
+        self.convolution = MultiScale(n_channels, d_model, kernel_scale)
         self.pooling = nn.Sequential(Pooling(n_times, pool_size, pool_stride), Dropout())
         self.encoder = Encoder(d_model, heads, depth)
         self.fusion = nn.Sequential(nn.Conv1d(2 * n_tokens, n_tokens, 1), nn.BatchNorm1d(n_tokens), nn.ELU())
@@ -71,9 +70,5 @@ def _count_tokens(shape: Shape, pool_size: int, pool_stride: int, segments: int 
         if n_times < least:
             raise InputError(f"a window of {n_times} samples is too short for {name} {least}. Lower it, or cut longer.")
     n_tokens = (n_times - pool_size) // pool_stride + 1
-    if n_tokens > _MAX_TOKENS:
-        raise InputError(
-            f"a window of {n_times:,} samples gives {n_tokens:,} tokens, and the limit is {_MAX_TOKENS}. "
-            "Raise pool_stride, or cut shorter windows."
-        )
+    refuse_too_many_tokens(n_tokens, n_times)
     return n_tokens
