@@ -16,7 +16,7 @@ from cate_sweep.data.disk import NotFound
 from cate_sweep.data.registry import BUILT_IN, find_dataset
 from cate_sweep.errors import InputError
 from cate_sweep.preprocessing import CorpusLoader, Preprocessing
-from cate_sweep.preprocessing.loading import BRIEF_NOTES
+from cate_sweep.preprocessing.notes import brief_notes
 from cate_sweep.preprocessing.samples import starts
 from cate_sweep.schema import Schema
 from cate_sweep.space import Space, load_space
@@ -80,6 +80,7 @@ def as_rows(corpus: Corpus, sfreq: float | None) -> dict[str, str]:
     attended = set(zip(corpus.subject[first_rows].tolist(), corpus.session[first_rows].tolist(), strict=True))
     absent = [f"{subject} lacks session {n}" for n in sessions for subject in subjects if (subject, n) not in attended]
     classes = _some([f"{count} {label}" for label, count in _clips_by_class(corpus).items()], 20)
+    logged = brief_notes(corpus)
     rows = {
         "data": "simulated" if corpus.simulated else "",
         "subjects": f"{len(subjects)}: {_some(subjects, 20)}",
@@ -91,7 +92,7 @@ def as_rows(corpus: Corpus, sfreq: float | None) -> dict[str, str]:
         "rate": f"{sfreq:g} Hz" if sfreq else "",
         "bands": _some(list(corpus.bands), 20),
         "values": f"{corpus.x.min():.4g} to {corpus.x.max():.4g}, mean {corpus.x.mean(dtype=float):.4g}",
-        "more notes": "\n".join(corpus.notes[BRIEF_NOTES:]),  # the first ones are logged as warnings
+        "more notes": "\n".join(note for note in corpus.notes if note not in logged),
     }
     return {heading: text for heading, text in rows.items() if text}
 
@@ -114,6 +115,10 @@ def _in_space(space: Space) -> dict[str, Dataset]:
 def _params_of(schema: type[Schema], part: str, space: Space) -> dict[str, Any]:
     """Returns the space's fixed values of a schema's fields, named either plainly or as in "preprocessing.window"."""
     names = {spelling: key for key in schema.model_fields for spelling in (key, f"{part}.{key}")}
+    if ":" in space.method[0] and names.keys() & space.params.keys():  # a user's method may have such a name itself
+        from cate_sweep.methods import find_method
+
+        names = {name: key for name, key in names.items() if name not in find_method(space.method[0]).model_fields}
     return {key: space.params[spelling] for spelling, key in names.items() if spelling in space.params}
 
 

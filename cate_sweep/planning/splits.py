@@ -13,7 +13,7 @@ from cate_sweep.errors import InputError, suggest
 from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
 from cate_sweep.preprocessing import CorpusLoader
-from cate_sweep.preprocessing.loading import brief_notes
+from cate_sweep.preprocessing.notes import brief_notes
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.protocols.request import Request
 from cate_sweep.protocols.split import Split

@@ -1,10 +1,8 @@
 """Makes a dataset's corpus. The dataset is read once, and each distinct preprocessing is computed once and cached."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +20,10 @@ from cate_sweep.data.units import check_scales
 from cate_sweep.errors import InputError
 from cate_sweep.hashing import digest
 from cate_sweep.preprocessing.montage import chosen_channels
+from cate_sweep.preprocessing.notes import log_notes
 from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.preprocessing.pipeline import preprocessed
 from cate_sweep.preprocessing.recipe import Recipe, recipe_for
-
-BRIEF_NOTES = 10
 
 
 class CorpusLoader:
@@ -129,7 +126,7 @@ class CorpusLoader:
             session=corpus.session.astype(str) if is_named else corpus.session,
             sessions_split=self._dataset.sessions_split,
             other_sessions=tuple(session for session in present if wanted and session not in wanted),
-            notes=_merged(corpus.notes),
+            notes=tuple(dict.fromkeys(corpus.notes)),
         )
 
 
@@ -158,25 +155,6 @@ def join_features(name: str, parts: Sequence[Corpus], wanted: Sequence[str] | No
     channels = chosen_channels(name, "channels", wanted, channels) if wanted else channels
     corpus = assemble.join(name, [assemble.narrowed(part, channels, bands) for part in parts])
     return replace(corpus, notes=(*notes, *corpus.notes))
-
-
-def brief_notes(corpus: Corpus) -> list[str]:
-    """Returns as many of a corpus's notes as a run or a summary can show."""
-    if len(corpus.notes) <= BRIEF_NOTES:
-        return list(corpus.notes)
-    rest = f"{corpus.name}: {len(corpus.notes) - BRIEF_NOTES} more notes, which 'cate-sweep data check' lists."
-    return [*corpus.notes[:BRIEF_NOTES], rest]
-
-
-def log_notes(corpus: Corpus) -> None:
-    """Logs a corpus's brief notes as warnings, each once in a process."""
-    for note in brief_notes(corpus):
-        _log_once(note)
-
-
-@cache
-def _log_once(note: str) -> None:
-    logging.getLogger(__package__).warning(note)
 
 
 def _stored(part: object, name: str) -> assemble.Part:
@@ -223,16 +201,3 @@ def _with_rejection(corpus: Corpus, microvolts: float) -> Corpus:
         return corpus
     note = f"{corpus.name}: {rejected:,} of {count:,} windows exceed {microvolts:g} µV, and are never trained on."
     return replace(corpus, notes=(note, *corpus.notes))
-
-
-def _merged(notes: Sequence[str]) -> tuple[str, ...]:
-    """Says once what more than three files have in common, such as a warning about their headers."""
-    sources: dict[str, list[str]] = {}
-    for note in dict.fromkeys(notes):
-        source, _, text = note.partition(": ")
-        sources.setdefault(text, []).append(source)
-    merged = []
-    for text, own in sources.items():
-        named = own if len(own) <= 3 else [f"{own[0]}, and {len(own) - 1} more files like it"]
-        merged += [f"{source}: {text}" if text else source for source in named]
-    return tuple(merged)

@@ -1,7 +1,7 @@
 """Decides which channels a dataset's recordings have in common, repairs bad ones, and applies a reference."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,6 +14,7 @@ from cate_sweep.errors import InputError, suggest
 from cate_sweep.preprocessing.parameters import Preprocessing
 
 _SPLINE_CHANNELS = 8  # with fewer known positions, a spline is no better than the mean
+_RARE = 0.1  # of the subjects of a class. A channel that is repaired in no more than these cannot carry the class
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,19 @@ class Montage:
 
 
 def montage_of(
-    name: str, recordings: Sequence[Recording], parameters: Preprocessing, notes: list[str], drop_bad: bool = True
+    name: str,
+    recordings: Sequence[Recording],
+    parameters: Preprocessing,
+    groups: Sequence[Collection[str]] | None,
+    notes: list[str],
 ) -> Montage:
     """Works out the montage, and adds a note on each channel that is left out or repaired.
 
     A channel that is flat or marked bad in one recording is treated alike in all of that subject's recordings.
     Otherwise it would tell a model which recording, and so often which class, a window comes from.
+
+    Where each subject has one class, `groups` are the subjects of each class, and otherwise it is empty.
+    With None, no channel is left out for being bad.
     """
     recorded = shared(recordings, "channels", notes)
     causes: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by subject and channel
@@ -58,10 +66,7 @@ def montage_of(
             raise InputError(
                 f"{recording.name}: no channel is left that has a signal and is not marked bad. Leave it out."
             )
-    useless = [channel for channel in recorded if drop_bad and all(channel in own for own in causes.values())]
-    for channel in useless:
-        cause = causes[recordings[0].subject][channel]
-        notes.append(f"{name}: left out the channel {channel}, which is {cause}, and unusable in every subject.")
+    useless = [] if groups is None else _too_often_bad(name, recorded, causes, groups, notes)
     recorded = tuple(channel for channel in recorded if channel not in useless)
     channels = chosen_channels(name, "channels", parameters.channels or recorded, recorded, useless)
     reference = _reference(name, recordings, parameters, recorded, useless)
@@ -78,6 +83,29 @@ def montage_of(
     return Montage(recorded, channels, reference, bad)
 
 
+def _too_often_bad(
+    name: str,
+    channels: Sequence[str],
+    causes: Mapping[str, Mapping[str, str]],
+    groups: Sequence[Collection[str]],
+    notes: list[str],
+) -> list[str]:
+    """Returns the channels that are bad in every subject, or in enough of one class that a repair would mark it."""
+    useless = []
+    for channel in channels:
+        bad = [subject for subject, own in causes.items() if channel in own]
+        marks_a_class = any(len(set(bad).intersection(group)) > _RARE * len(group) for group in groups)
+        if len(bad) == len(causes) or marks_a_class:
+            useless.append(channel)
+            notes.append(
+                f"{name}: left out the channel {channel}, which is {causes[bad[0]][channel]}, "
+                f"and unusable in {len(bad)} of {len(causes)} subjects."
+            )
+    if len(useless) == len(channels):
+        raise InputError(f"{name}: every channel is flat or marked bad in many subjects. Leave out the worst files.")
+    return useless
+
+
 def chosen_channels(
     name: str, key: str, wanted: Sequence[str], present: Sequence[str], unusable: Sequence[str] = ()
 ) -> tuple[str, ...]:
@@ -86,7 +114,9 @@ def chosen_channels(
     for channel in wanted:
         spellings = channel, canonical(channel), channel.upper(), f"#{channel.upper()}"
         if any(spelling in unusable for spelling in spellings):
-            raise InputError(f"{name}: {channel} is flat or marked bad in every subject. Take it out of '{key}'.")
+            raise InputError(
+                f"{name}: {channel} is flat or marked bad, and cannot be repaired. Take it out of '{key}'."
+            )
         if not (matches := [spelling for spelling in spellings if spelling in present]):
             hint = suggest(channel, [each.lower() for each in present])
             raise InputError(f"{name} has no channel '{channel}' for '{key}' in all of its recordings. {hint}")
@@ -107,6 +137,7 @@ def _reference(
     if wanted == "average":
         return recorded
     ears = [ear for ear in recordings[0].ears if all(ear in recording.ears for recording in recordings)]
+    useless = [*useless, *(ear for ear in ears if any(ear in recording.bad_channels for recording in recordings))]
     return chosen_channels(
         name, "reference", [wanted] if isinstance(wanted, str) else wanted, [*recorded, *ears], useless
     )

@@ -51,7 +51,7 @@ def recipe_for(
     """
     notes: list[str] = []
     classes = [_classes(recording, keys, notes) for recording in recordings]
-    montage = montage_of(name, recordings, parameters, notes, drop_bad=training)
+    montage = montage_of(name, recordings, parameters, _groups(recordings, classes) if training else None, notes)
     changes = _timing(name, recordings, keys, parameters, any(classes), notes)
     changes |= {"channels": montage.channels, "reference": montage.reference or None, "reject": None}
     changes["bands"] = _bands(name, recordings, parameters, changes["window"], notes) if signal == "features" else None
@@ -83,6 +83,16 @@ def _classes(recording: Recording, keys: RawDataset, notes: list[str]) -> dict[s
     if recording.label and len(recording.default_events) > 1:
         notes.append(f"{recording.name}: its 'label' is the class of all its epochs, whatever their events.")
     return {event: recording.label or event for event in recording.default_events} or None
+
+
+def _groups(recordings: Sequence[Recording], classes: Sequence[Mapping[str, str] | None]) -> list[set[str]]:
+    """Returns the subjects of each class where each subject has only one, as patients and controls do."""
+    groups: dict[str, set[str]] = {}
+    for recording, own in zip(recordings, classes, strict=True):
+        for label in {own[each.name] for each in recording.events if each.name in own} if own else {recording.label}:
+            groups.setdefault(label, set()).add(recording.subject)
+    is_between_subjects = sum(map(len, groups.values())) == len(set().union(*groups.values()))
+    return list(groups.values()) if len(groups) > 1 and is_between_subjects else []
 
 
 def _timing(

@@ -18,7 +18,8 @@ from cate_sweep.data.formats.options import FileOptions
 from cate_sweep.data.recording import Recording
 from cate_sweep.data.units import MAX_RATIO, MICROVOLTS
 from cate_sweep.errors import InputError
-from cate_sweep.preprocessing.loading import join_features, log_notes
+from cate_sweep.preprocessing.loading import join_features
+from cate_sweep.preprocessing.notes import log_notes
 from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.preprocessing.pipeline import preprocessed
 from cate_sweep.preprocessing.recipe import recipe_for

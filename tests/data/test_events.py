@@ -1,5 +1,6 @@
 """A clip holds the EEG that its label belongs to, wherever the events are kept and whatever broke the recording."""
 
+import edfio
 import mne
 import numpy as np
 import pytest
@@ -127,6 +128,18 @@ def test_events_are_found_where_people_keep_them(tmp_path, place):
         write_edf(path, [*edf_signals(x), (name, line.repeat(speed), 100 * speed, "uV")])
         keys |= {"stim_channel": "p7"} if place == "named" else {}
     assert_clips(read(path, **keys), x, range(2, 40, 5), SIDES)
+
+
+@pytest.mark.parametrize("form", ["bdf", "edf"])
+def test_a_status_channel_gives_only_its_trigger_lines(tmp_path, form):
+    x, line = noise(), pulses([1, 2] * 4)
+    signal, file, bits = (edfio.BdfSignal, edfio.Bdf, 23) if form == "bdf" else (edfio.EdfSignal, edfio.Edf, 15)
+    if form == "bdf":  # BioSemi reports on its amplifier in the upper bits
+        line += 2**20 + 2**16 * (np.arange(4000) > 1000)
+    status = signal(line, 100, label="Status", physical_range=(-(2**bits), 2**bits - 1))
+    eeg = [signal(row, 100, label=name, physical_dimension="uV") for name, row in zip(NAMES, x, strict=True)]
+    file([*eeg, status]).write(path := tmp_path / f"a.{form}")
+    assert_clips(read(path, events={"left": 1, "right": 2}, clip=(0, 2)), x, range(2, 40, 5), SIDES)
 
 
 def test_a_new_file_of_events_is_seen(tmp_path):

@@ -139,6 +139,7 @@ def frame_of(names, **extra):
     ("names", "extra", "channels", "bands"),
     [
         (FEATURES, {"age_years": 30, "start_time": 1.5, "comment": "fine"}, "FP1 CZ", "alpha beta"),
+        (["Fp1 alpha", "Fp1.beta", "Cz-alpha", "Cz beta"], {"age": 30}, "FP1 CZ", "alpha beta"),
         (["Fp1_theta", "Fp1_low_beta", "Cz_theta", "Cz_low_beta"], {}, "FP1 CZ", "theta low_beta"),
         (["EEG_T3_alpha", "EEG_T3_beta", "EEG_Cz_alpha", "EEG_Cz_beta"], {"EOG_alpha": 1}, "T7 CZ", "alpha beta"),
         (["Fp1_mean", "Fp2_mean", "Cz_mean", "Pz_mean"], {"rating_mean": 1}, "FP1 FP2 CZ PZ", "mean"),

@@ -137,6 +137,14 @@ def test_a_bad_channel_is_interpolated_in_all_of_that_subjects_recordings_as_mne
     assert len(corpus.notes) == 1 and "CZ in all recordings of subject 1" in corpus.notes[0]
 
 
+def test_a_channel_that_is_bad_in_many_patients_is_left_out_since_its_repair_would_mark_them(tmp_path):
+    raws = {(n, 1, "control" if n % 2 else "patient"): raw_of(noise(times=200, seed=n)) for n in range(20)}
+    for subject, channel in (0, "Cz"), (2, "Cz"), (4, "C4"):
+        raws[subject, 1, "patient"].info["bads"] = [channel]
+    corpus = study(tmp_path, raws)
+    assert corpus.channels == ("C3", "C4") and "unusable in 2 of 20" in corpus.notes[0] and "C4" in corpus.notes[1]
+
+
 def test_a_channel_that_is_bad_in_every_subject_is_left_out(tmp_path):
     path = tmp_path / "sub-01_eeg.fif"
     (tmp_path / "sub-01_channels.tsv").write_text("name\ttype\tstatus\nC3\tEOG\tgood\nCz\tEEG\tbad\nC4\tEEG\tgood\n")

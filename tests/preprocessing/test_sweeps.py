@@ -7,6 +7,7 @@ import pytest
 from mne_bids import BIDSPath, write_raw_bids
 
 from cate_sweep import InputError, export, predict, run, summarize
+from cate_sweep.data import array_files
 from cate_sweep.planning.plan import Plan
 from cate_sweep.preprocessing import samples
 from cate_sweep.space import load_space
@@ -251,3 +252,12 @@ def test_bad_data_in_one_class_gives_no_score(folder, fault):
     # The tolerance is three standard errors of 540 windows.
     assert results.trials().balanced_accuracy.mean() == pytest.approx(0.5, abs=0.07)
     assert ("marked bad" if "bad" in fault else "flat") in summarize(results).render("markdown")
+
+
+@pytest.mark.slow
+def test_workers_that_map_the_cached_corpus_train_the_same_model(folder, monkeypatch):
+    monkeypatch.setattr(array_files, "_MAPPED_BYTES", 0)
+    document = space(folder, params={"lowpass": 41}, compile=False)
+    assert array_files.mapped_file(trial_of(document).split.view.corpus.x)
+    local, ray = (probabilities(run(document, out=name, executor=name)) for name in ("local", "ray"))
+    np.testing.assert_allclose(ray, local, atol=1e-5)

@@ -13,6 +13,7 @@ from cate_sweep.errors import InputError
 PLAIN_BAND = "value"  # each plain feature column is a channel with this one band
 _AT_LAST_UNDERSCORE = re.compile(r"([^_].*?)\s*_\s*([^_]+)")  # EEG_Fp1_alpha
 _AT_FIRST_UNDERSCORE = re.compile(r"([^_]+?)\s*_\s*(.+)")  # Fp1_low_beta
+_BEFORE_A_BAND = re.compile(rf"(.+?)[\s._-]+({'|'.join(BANDS)})")  # Fp1 alpha, or R's Fp1.alpha
 # Such a column counts the rows, and so gives the label away in a table that is sorted by it.
 _BOOKKEEPING = re.compile(r"unnamed: \d+|__index_level_\d+__|(?:.*[\s_])?(?:index|idx|id|row|time|timestamp|onset)")
 
@@ -34,7 +35,7 @@ def feature_columns(path: Path, header: list[str], other: Collection[str]) -> Fe
     Where columns are named <channel>_<band>, those are the features. Otherwise every column is one.
     """
     names = {at: name for at, name in enumerate(header) if name and name not in other}
-    splits = [_split(names, pattern) for pattern in (_AT_LAST_UNDERSCORE, _AT_FIRST_UNDERSCORE)]
+    splits = [_split(names, pattern) for pattern in (_AT_LAST_UNDERSCORE, _AT_FIRST_UNDERSCORE, _BEFORE_A_BAND)]
     cells = max(splits, key=lambda cells: sum(is_standard(channel) for channel, _ in cells.values()))
     if cells and {channel.lower() for channel, _ in cells.values()} <= set(BANDS):
         raise InputError(f"{path}: its columns are named <band>_<channel>. Name them as in Fp1_alpha.")

@@ -81,7 +81,9 @@ def _open_text(path: Path, labelled: bool, needed: tuple[str, ...]) -> Table:
         if labelled:
             return "subject" in names and sum(map(bool, names)) > 1
         features = [
-            name for name in names if ("_" in name or name.upper() in needed) and not re.search("[,;\t|]", name)
+            name
+            for name in names
+            if (re.search(r"\w[\s._-]\w", name) or name.upper() in needed) and not re.search("[,;\t|]", name)
         ]
         return len(features) >= min(2, len(needed) or 2)
 

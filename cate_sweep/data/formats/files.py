@@ -51,9 +51,10 @@ def _read(path: Path, options: FileOptions, sidecars: Sidecars) -> Recording:
             with reading(sidecars.events):
                 recording = with_annotations(recording, read_events(sidecars.events, path, recording.sfreq))
     marked = {spelling for name in bad for spelling in (canonical(name), f"#{name.upper()}")}
+    marked.update(recording.bad_channels)
     return replace(
         recording,
-        bad_channels=tuple(name for name in recording.channels if name in marked or name in recording.bad_channels),
+        bad_channels=tuple(name for name in (*recording.channels, *recording.ears) if name in marked),
         simulated=path.is_file() and is_marked(path),
         notes=(*recording.notes, *warnings),
     )

@@ -1,0 +1,42 @@
+"""Shortens a corpus's notes on what was left out or repaired, for a run and its summary to show."""
+
+import logging
+from collections.abc import Sequence
+from functools import cache
+
+from cate_sweep.data.corpus import Corpus
+
+_BRIEF_NOTES = 10
+
+
+def brief_notes(corpus: Corpus) -> list[str]:
+    """Returns as many of a corpus's notes as a run or a summary can show."""
+    notes = _merged(corpus.notes)
+    if len(notes) <= _BRIEF_NOTES:
+        return list(notes)
+    rest = f"{corpus.name}: {len(notes) - _BRIEF_NOTES} more notes, which 'cate-sweep data check' lists."
+    return [*notes[:_BRIEF_NOTES], rest]
+
+
+def log_notes(corpus: Corpus) -> None:
+    """Logs a corpus's brief notes as warnings, each once in a process."""
+    for note in brief_notes(corpus):
+        _log_once(note)
+
+
+@cache
+def _log_once(note: str) -> None:
+    logging.getLogger(__package__).warning(note)
+
+
+def _merged(notes: Sequence[str]) -> tuple[str, ...]:
+    """Says once what more than three files have in common, such as a warning about their headers."""
+    sources: dict[str, list[str]] = {}
+    for note in notes:
+        source, _, text = note.partition(": ")
+        sources.setdefault(text, []).append(source)
+    merged = []
+    for text, own in sources.items():
+        named = own if len(own) <= 3 else [f"{own[0]}, and {len(own) - 1} more files like it"]
+        merged += [f"{source}: {text}" if text else source for source in named]
+    return tuple(merged)
