@@ -48,8 +48,12 @@ def simulate(
     small: Annotated[bool, typer.Option("--small", help="The size of the demo's corpora.")] = False,
     seed: Annotated[int, typer.Option(help="Another seed gives other subjects.")] = 0,
 ) -> None:
-    """Write simulated corpora, at full size and in the layouts of the real downloads."""
-    from cate_sweep.data import BUILT_IN, simulate
+    """Write simulated corpora in the layouts of the real downloads. The largest are full-size only when named."""
+    from cate_sweep.data import BUILT_IN
+    from cate_sweep.data.simulator import large_datasets, simulate
 
-    simulate(folder, dataset or BUILT_IN, small=small, seed=seed)
+    simulate(folder, dataset or None, small=small, seed=seed)
     typer.echo(f"Simulated {', '.join(dataset or BUILT_IN)} under {folder}. Use them with --data {folder}.", err=True)
+    if not (dataset or small):
+        names = ", ".join(large_datasets())
+        typer.echo(f"Of those, {names} are small. For gigabytes of one at full size, name it with --dataset.", err=True)

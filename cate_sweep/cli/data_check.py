@@ -12,7 +12,7 @@ import numpy as np
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.data.custom.recordings import RecordingsTable
 from cate_sweep.data.dataset import Dataset
-from cate_sweep.data.disk import NotFound
+from cate_sweep.data.disk import NotFound, OtherData
 from cate_sweep.data.registry import BUILT_IN, find_dataset
 from cate_sweep.errors import InputError
 from cate_sweep.preprocessing import CorpusLoader, Preprocessing
@@ -44,13 +44,18 @@ def check(path: Path, root: Path | None = None) -> Findings:
         folder = root or space.data or os.environ.get("CATE_SWEEP_DATA")
         root, datasets = Path(folder).expanduser() if folder else None, _in_space(space)
         parameters = Preprocessing.parse(_params_of(Preprocessing, "preprocessing", space), f"{path}: params")
-    findings = Findings()
+    findings, near_misses = Findings(), []
     for name, dataset in datasets.items():
         try:
             findings.datasets[name] = _read(CorpusLoader(name, dataset, root), parameters)
         except InputError as error:
-            if not (isinstance(error, NotFound) and path.is_dir()) and str(error) not in findings.problems:
+            if isinstance(error, OtherData) and path.is_dir():
+                near_misses.append(str(error))
+            elif not (isinstance(error, NotFound) and path.is_dir()) and str(error) not in findings.problems:
                 findings.problems.append(str(error))
+    if not (findings.datasets or findings.problems):
+        # Beside a dataset that was found, a file such as s01.bdf is most likely its own, and no mistake.
+        findings.problems = list(dict.fromkeys(near_misses))
     if not (findings.datasets or findings.problems):
         raise InputError(
             f"{path}: found none of {', '.join(BUILT_IN)} in any folder below, and no recordings.csv. Unzip the "

@@ -1,7 +1,6 @@
 """MATLAB files and pickled arrays, opened without running anything that they hold."""
 
 import io
-import pickle
 import struct
 import zipfile
 from pathlib import Path
@@ -10,16 +9,10 @@ from typing import Any
 import numpy as np
 
 from cate_sweep.data.disk import damaged
+from cate_sweep.data.pickles import load_arrays, only_arrays
 from cate_sweep.errors import InputError
 
 MAX_PICKLE_BYTES = 2**28  # a SEED-V file has under 5 MB
-_ALLOWED = {
-    ("numpy", "ndarray"),
-    ("numpy", "dtype"),
-    ("numpy._core.multiarray", "_reconstruct"),
-    ("numpy._core.numeric", "_frombuffer"),
-    ("_codecs", "encode"),
-}
 
 
 def mat_contents(path: Path) -> dict[str, tuple[tuple[int, ...], str]]:
@@ -49,19 +42,6 @@ def mat_variables(path: Path, names: list[str]) -> dict[str, Any]:
 
 def pickled_arrays(path: Path, member: str) -> dict[int, np.ndarray]:
     """Returns the numbered arrays that an .npz member holds as pickle bytes."""
-
-    class ArraysOnly(pickle.Unpickler):
-        """An unpickler that can build NumPy arrays, and nothing else."""
-
-        def find_class(self, module: str, name: str) -> Any:
-            module = module.replace("numpy.core.", "numpy._core.")
-            if (module, name) not in _ALLOWED:
-                raise refusal(f"{module}.{name}")
-            return super().find_class(module, name)
-
-    def refusal(what: str) -> InputError:
-        return InputError(f"{path}: its pickle holds {what}, but only arrays are loaded. Use the file as downloaded.")
-
     with zipfile.ZipFile(path) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_PICKLE_BYTES:
             raise InputError(f"{path}: unpacks to over {MAX_PICKLE_BYTES >> 20} MB. Use the file as downloaded.")
@@ -69,11 +49,8 @@ def pickled_arrays(path: Path, member: str) -> dict[int, np.ndarray]:
     try:
         payload = np.load(content, allow_pickle=False).tobytes()
     except ValueError as error:
-        raise refusal("Python objects") from error
-    arrays = ArraysOnly(io.BytesIO(payload)).load()
-    if not isinstance(arrays, dict):
-        raise refusal(f"a {type(arrays).__name__}")
-    for key, array in arrays.items():
-        if not (isinstance(key, int) and isinstance(array, np.ndarray) and array.dtype.kind in "fiu"):
-            raise refusal("something other than numbered arrays of numbers")
+        raise only_arrays(path, "Python objects") from error
+    arrays = load_arrays(path, io.BytesIO(payload))
+    if not (isinstance(arrays, dict) and all(isinstance(key, int) for key in arrays)):
+        raise only_arrays(path, "something other than numbered arrays of numbers")
     return arrays

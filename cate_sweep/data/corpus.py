@@ -47,6 +47,7 @@ class Corpus:
     simulated: bool = False
     sessions_split: tuple[tuple[int, ...], tuple[int, ...]] | None = None  # the standard training and test sessions
     other_sessions: tuple[Session, ...] = ()  # that the dataset has, but that were not asked for
+    is_rated: bool = False  # labels are each subject's own ratings, so a subject may have few clips of a class, or none
     clips_known: bool = True  # False for a feature table that does not say which rows belong together
     notes: tuple[str, ...] = ()  # what was left out, repaired or assumed, in words
     recordings: tuple[str, ...] = ()  # the name of each recording, usually its file

@@ -64,6 +64,11 @@ class Dataset(Schema):
 
     # The standard training and test sessions, where the dataset has such a split.
     sessions_split: ClassVar[tuple[tuple[int, ...], tuple[int, ...]] | None] = None
+    default_window: ClassVar[float | None] = None  # seconds, where clips that start at events hold several windows
+    is_rated: ClassVar[bool] = False  # its classes come from each subject's ratings, so a subject may lack one
+    is_large: ClassVar[bool] = False  # it takes gigabytes, so it is simulated in full only when it is named
+    not_searched: ClassVar[tuple[str, ...]] = ()  # the fields that change the labels, which a search cannot compare
+    instead_of_baseline: ClassVar[str] = ""  # the advice, where it has no events that a `baseline` could count from
 
     def read(self, request: ReadRequest) -> Iterable[Recording] | Iterable[Corpus]:
         """Yields the recordings, those of one session in the order in which they were made.

@@ -22,6 +22,10 @@ class NotFound(InputError):
         )
 
 
+class OtherData(InputError):
+    """A folder lacks a dataset, but has files of the same names that hold something else."""
+
+
 def find(root: Path, pattern: str) -> list[Path]:
     """Returns the files at any depth whose name matches in any letter case. Follows links, and skips hidden folders."""
     if not root.is_dir():

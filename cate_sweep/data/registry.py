@@ -1,6 +1,7 @@
 """The registry of datasets. Adding one takes a file with a `Dataset` subclass, and a line here."""
 
 import pkgutil
+from copy import copy
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,11 @@ BUILT_IN = {
     "seed": "cate_sweep.data.seed.mat:Seed",
     "seed-iv": "cate_sweep.data.seed.mat:SeedIV",
     "seed-v": "cate_sweep.data.seed.npz:SeedV",
+    "seed-vii": "cate_sweep.data.seed.vii:SeedVII",
+    "seed-raw": "cate_sweep.data.seed.raw:SeedRaw",
+    "deap": "cate_sweep.data.emotion.deap:Deap",
+    "dreamer": "cate_sweep.data.emotion.dreamer:Dreamer",
+    "faced": "cate_sweep.data.emotion.faced:Faced",
     "bci-iv-2a": "cate_sweep.data.bci.download:Bci2a",
     "bci-iv-2b": "cate_sweep.data.bci.download:Bci2b",
 }
@@ -45,10 +51,17 @@ def find_kind(key: str) -> type[Dataset]:
 
 @cache
 def parameters_of(datasets: tuple[type[Dataset], ...]) -> type[Schema]:
-    """Returns a schema of all the fields of these built-in datasets. Those that share a name are one parameter."""
-    fields: dict[str, Any] = {
-        name: (field.annotation, field) for dataset in datasets for name, field in dataset.model_fields.items()
-    }
+    """Returns a schema of all the fields of these built-in datasets. Those that share a name are one parameter.
+
+    Where their defaults differ, the parameter's is None, which leaves each dataset its own.
+    """
+    fields: dict[str, Any] = {}
+    for dataset in datasets:
+        for name, field in dataset.model_fields.items():
+            if name in fields and fields[name][1].default != field.default:
+                field = copy(field)
+                field.default = None
+            fields[name] = field.annotation, field
     return create_model("DatasetParameters", __base__=Schema, **fields) if fields else Schema
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
+from cate_sweep.data.registry import find_dataset
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.methods import short_name
 from cate_sweep.planning.config import Config, find_protocol, schema_of
@@ -98,6 +99,8 @@ class Configs:
     def _check_ranges(self, search: Search, where: str) -> None:
         """Refuses a search whose ranges hold invalid values, or whose configs could not be compared."""
         not_searched = find_protocol(self._space.protocol).not_searched
+        built_ins = [find_dataset(name) for name in self._space.dataset_names if name not in self._space.datasets]
+        labelling = {key for dataset in built_ins for key in dataset.not_searched}
         for method in self._methods_of(search):
             schema = self._schemas[method]
             if search.halving and not schema.find("epochs"):
@@ -106,6 +109,8 @@ class Configs:
                 parameter = schema.find(name)
                 if parameter and parameter.part == "protocol" and parameter.key in not_searched:
                     raise InputError(f"{where}: '{name}' changes the validation data. Sweep it in a grid.")
+                if parameter and parameter.part == "dataset" and parameter.key in labelling:
+                    raise InputError(f"{where}: '{name}' changes the labels. Sweep it in a grid.")
                 if parameter and parameter.field.annotation is int and (values.uniform or values.log):
                     raise InputError(f"{where}: '{name}' is a whole number. Use an integer or choice range.")
                 for value in values.corners:

@@ -60,6 +60,8 @@ class CorpusLoader:
         """Returns the rows, and logs their notes. `reject` removes none: a split asks which ones it accepts."""
         if self.holds_features:
             _check_for_features(self._request.name, parameters, signal)
+        if parameters.baseline and (advice := self._dataset.instead_of_baseline):
+            raise InputError(f"{self._request.name}: comes in clips, with no events for 'baseline'. {advice}")
         if signal == "raw":
             parameters = parameters.model_copy(update={"bands": None})
         key = digest(signal, {name: getattr(parameters, name) for name in parameters.in_use})
@@ -93,7 +95,8 @@ class CorpusLoader:
         name = self._request.name
         if self.holds_features:
             return join_features(name, self._parts, parameters.channels)
-        keys = self._dataset if isinstance(self._dataset, RawDataset) else RawDataset()
+        dataset = self._dataset
+        keys = dataset if isinstance(dataset, RawDataset) else RawDataset(window=dataset.default_window)
         entry = digest(name, self._identity, key, list((keys.events or {}).items()), keys.clip, keys.window)
         version = digest(stamp([]), code_version(Path(__file__).parent))
         with suppress(DamagedCache):
@@ -125,6 +128,7 @@ class CorpusLoader:
             corpus,
             session=corpus.session.astype(str) if is_named else corpus.session,
             sessions_split=self._dataset.sessions_split,
+            is_rated=self._dataset.is_rated,
             other_sessions=tuple(session for session in present if wanted and session not in wanted),
             notes=tuple(dict.fromkeys(corpus.notes)),
         )

@@ -32,6 +32,10 @@ class AcrossSubjects(Protocol):
     clip_windows: int = Field(250, ge=1, le=10_000)
     clip_crop: Literal["equal", "own"] = "equal"
 
+    @property
+    def fewest_clips(self) -> int:
+        return 1
+
     def cohorts(self, request: Request) -> Iterator["Cohort"]:
         """Yields the subjects with their sessions pooled, or else once for each session that the space lists."""
         corpus = request.target()
@@ -42,7 +46,7 @@ class AcrossSubjects(Protocol):
         for sessions in [[session] for session in request.sessions] if request.sessions else [None]:
             own = request.rows_by_subject(corpus, sessions)
             requirement = f"these classes in session {sessions[0]}" if sessions else "these classes"
-            yield Cohort(self, request, corpus, own, request.tested(corpus, own, requirement))
+            yield Cohort(self, request, corpus, own, request.tested_among(corpus, own, self.fewest_clips, requirement))
 
 
 class Cohort:

@@ -38,7 +38,7 @@ class CrossCorpus(Protocol):
         corpus = request.target()
         for session in request.sessions or corpus.sessions:
             own = request.rows_by_subject(corpus, [session])
-            for subject in request.tested(corpus, own, f"these classes in session {session}"):
+            for subject in request.tested_among(corpus, own, self.fewest_clips, f"these classes in session {session}"):
                 testing = self.subject_data(corpus, own[subject]).hold_out(TEST_SHARE, by_class=self.split == "last")
                 yield self.split_subject(request, corpus, testing)
 

@@ -1,5 +1,6 @@
 """Testing on each subject in turn, optionally after fine-tuning on a few of that subject's clips."""
 
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
@@ -31,6 +32,13 @@ class LeaveOneSubjectOut(AcrossSubjects):
     calibration_clips: int | None = Field(None, ge=0)
     calibration_epochs: int = Field(20, ge=1, le=100_000)
     calibration_lr: float | None = Field(None, gt=0)  # None is the rate of the method's last stage
+
+    @property
+    def fewest_clips(self) -> int:
+        """With calibration, a subject needs that many clips of each class beside the third that is tested."""
+        if self.calibration_clips is None:
+            return 1
+        return max(2, math.ceil(round(self.calibration_clips / (1 - TEST_SHARE), 9)))
 
     def splits(self, request: Request) -> Iterator[Split]:
         for cohort in self.cohorts(request):

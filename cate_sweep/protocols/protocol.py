@@ -77,6 +77,11 @@ class Protocol(Schema):
         """Yields a split for each row of results, made with `split_subject` or `assemble`."""
         raise NotImplementedError(f"{type(self).__name__} must define splits(request)")
 
+    @property
+    def fewest_clips(self) -> int:
+        """The number of clips of each class that a subject needs to be tested: one for each side of its split."""
+        return 3 if self.validation else 2
+
     def search_scope(self, split: Split) -> Hashable:
         """Names the search that a split takes part in.
 
@@ -104,6 +109,7 @@ class Protocol(Schema):
                 f"'{corpus.label[testing.held[0]]}', so a model that always named it would score 100%. "
                 "Test on more sessions or clips. Where each subject has one label, use protocol: leave-one-subject-out."
             )
+        request.require_classes(corpus, test.sessions())
         is_cut = testing.cut_in_recording or validating.cut_in_recording
         return self.assemble(request, train, validation, test, fold, is_cut)
 
@@ -117,6 +123,7 @@ class Protocol(Schema):
                 f"{corpus.name}: the training data for subject {test[0].subject} holds fewer than two classes. "
                 "Leave the subject out with 'subjects', or change the split."
             )
+        request.require_classes(corpus, train.sessions())
         refuse_copies(corpus, train, validation, test)
         classes = request.classes(corpus)
         view, source = SampleFormat(corpus, corpus.channels, corpus.bands, self.scaling), None

@@ -1,7 +1,8 @@
 """What a protocol is asked to split: a task, and the subjects and sessions that the search space names."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -84,6 +85,35 @@ class Request:
             self.note(f"{corpus.name}: left out for lack of {requirement}: {named('subject', left_out)}.")
         return list(self.subjects or usable)
 
+    def tested_among(
+        self, corpus: Corpus, rows: Mapping[str, np.ndarray], n_clips: int, requirement: str = "these classes"
+    ) -> list[str]:
+        """Returns the subjects to test, of those that have `rows`.
+
+        Where labels are a subject's own ratings, some subjects rarely or never use one class. Those with fewer than
+        `n_clips` clips of a class are left out like any other that lacks what the protocol needs.
+        """
+        if not corpus.is_rated:
+            return self.tested(corpus, rows, requirement)
+        usable = []
+        for subject, own in rows.items():
+            counts = Counter(corpus.label[own[starts(own, corpus.session, corpus.clip)]].tolist())
+            if all(counts[name] >= n_clips for name in self.classes(corpus)):
+                usable.append(subject)
+        clips = "a clip" if n_clips == 1 else f"{n_clips} clips"
+        return self.tested(corpus, usable, f"{clips} of each class, which testing needs")
+
+    def require_classes(self, corpus: Corpus, sessions: frozenset[Session]) -> None:
+        """Refuses sessions in which no subject has one of the task's classes. Chance would not be what tables say."""
+        if (key := (corpus, sessions, "classes")) not in self.cache:
+            self.cache[key] = np.unique(corpus.label[corpus.in_sessions(sessions)]).tolist()
+        classes, present = self.classes(corpus), self.cache[key]
+        if lacking := [name for name in classes if name not in present]:
+            raise InputError(
+                f"{corpus.name} has no class '{lacking[0]}' in {named('session', sorted(sessions, key=str))}, only "
+                f"{', '.join(present)}. Choose other sessions, or list 'classes' that all of the chosen ones have."
+            )
+
 
 def named(noun: str, names: Collection[object]) -> str:
     """Returns a phrase such as "session 2" or "subjects 1, 2, 3". A long list is cut short."""
@@ -99,7 +129,10 @@ def _classes(task: Task, corpus: Corpus) -> tuple[str, ...]:
         raise InputError(f"{corpus.name} has no labels, so it can only be a source. Add a 'label' column or 'events'.")
     for name in task.classes or ():
         if name not in known:
-            raise InputError(f"{corpus.name} has no class '{name}'. {suggest(name, known)}")
+            where, way_on = "", ""
+            if corpus.other_sessions:
+                where, way_on = f" in {named('session', corpus.sessions)}", " Another of its sessions may have it."
+            raise InputError(f"{corpus.name} has no class '{name}'{where}. {suggest(name, known)}{way_on}")
     classes = tuple(task.classes or known)
     if not 2 <= len(classes) <= 1000:
         raise InputError(f"{corpus.name}: a task needs 2 to 1,000 classes, not {len(classes)}. Check its labels.")

@@ -28,7 +28,7 @@ class WithinSession(Protocol):
         corpus = request.target()
         own = request.rows_by_subject(corpus)
         with_fewer_folds: dict[str, int] = {}
-        for subject in request.tested(corpus, own):
+        for subject in request.tested_among(corpus, own, self.fewest_clips):
             for rows in np.split(own[subject], starts(own[subject], corpus.session)[1:]):
                 folds = self.subject_data(corpus, rows).folds(self.folds, self.shuffle)
                 if len(folds) < self.folds:

@@ -13,7 +13,7 @@ from cate_sweep.data.cache import cached
 from cate_sweep.data.containers import mat_contents, mat_variables
 from cate_sweep.data.corpus import BANDS, Corpus
 from cate_sweep.data.dataset import Dataset, ReadRequest
-from cate_sweep.data.disk import MARKER, NotFound, damaged, find
+from cate_sweep.data.disk import MARKER, NotFound, OtherData, damaged, find
 from cate_sweep.data.seed.releases import CHANNELS, RELEASES, SEED, SEED_IV, Release
 from cate_sweep.data.seed.survey import UNREADABLE, Surveyed, survey
 from cate_sweep.data.simulator import emotion
@@ -29,13 +29,14 @@ class Seed(Dataset):
 
     def read(self, request: ReadRequest) -> list[Corpus]:
         files = _files(self.release, request.folder)
+        paths = [file.path for file in files]
         session = {
-            file: _seed_session(file, files) if self.release is SEED else _seed_iv_session(file) for file in files
+            file: seed_session(file.path, paths) if self.release is SEED else _seed_iv_session(file) for file in files
         }
         wanted = request.choose(session.values())
         parts = []
         for file in (file for file in files if session[file] in wanted):
-            part = cached(_features, file.path, self.release.name, _subject_and_date(file)[0], session[file])
+            part = cached(_features, file.path, self.release.name, _subject_and_date(file.path)[0], session[file])
             if file.kind == _SEED_4S:
                 note = f"{request.folder}: has only SEED's 4 s features. Published scores use the 1 s ones."
                 part = replace(part, window_seconds=4.0, notes=(note,))
@@ -57,14 +58,18 @@ def _files(release: Release, root: Path) -> list[Surveyed]:
     """Returns the release's files of features, and the unreadable files that may be among them."""
     files = survey(find(root, r"[0-9]+_[0-9]{8}\.mat"), _inspect)
     other = SEED_IV if release is SEED else SEED
-    unreadable = [file for file in files if file.kind == UNREADABLE and not other.session_on(*_subject_and_date(file))]
+    unreadable = [
+        file for file in files if file.kind == UNREADABLE and not other.session_on(*_subject_and_date(file.path))
+    ]
     for kind in [release.name, _SEED_4S] if release is SEED else [release.name]:
         if ours := [file for file in files if file.kind == kind]:
             return ours + unreadable
     if unreadable:
         cached(_inspect, unreadable[0].path)  # raises, with the cause
     if raw := next((file for file in files if file.kind == f"{release.name}, raw"), None):
-        raise InputError(f"{raw.path}: holds raw EEG, not features. Add the download's {Path(release.folder).name}.")
+        way_on = ", or read it as the dataset seed-raw" if release is SEED else ""
+        folder = Path(release.folder).name
+        raise OtherData(f"{raw.path}: holds raw EEG, not features. Add the download's {folder}{way_on}.")
     raise NotFound(release.name, root, f"{Path(release.folder).name}/.../1_{release.dates[0][0]}.mat")
 
 
@@ -111,20 +116,20 @@ def _features(path: Path, name: str, subject: int, session: int) -> Corpus:
     )
 
 
-def _seed_session(file: Surveyed, files: Sequence[Surveyed]) -> int:
+def seed_session(path: Path, paths: Sequence[Path]) -> int:
     """Returns the rank of the file's date among the subject's. Where files are missing, the known dates tell it."""
-    subject, date = _subject_and_date(file)
-    dates = sorted({day for person, day in map(_subject_and_date, files) if person == subject})
+    subject, date = _subject_and_date(path)
+    dates = sorted({day for person, day in map(_subject_and_date, paths) if person == subject})
     if len(dates) > len(SEED.dates):
-        raise InputError(f"{file.path}: subject {subject} has {len(dates)} dates, but SEED has 3. Move the extra away.")
+        raise InputError(f"{path}: subject {subject} has {len(dates)} dates, but SEED has 3. Move the extra away.")
     rank = dates.index(date) + 1
-    return rank if len(dates) == len(SEED.dates) else SEED.session_on(subject, date) or _folder_session(file) or rank
+    return rank if len(dates) == len(SEED.dates) else SEED.session_on(subject, date) or _folder_session(path) or rank
 
 
 def _seed_iv_session(file: Surveyed) -> int:
     """Returns the file's session. A file in the wrong folder is refused, since each session has its own labels."""
     by_windows = next((n for n, windows in enumerate(SEED_IV.windows, 1) if windows == file.windows), None)
-    evident, folder = by_windows or SEED_IV.session_on(*_subject_and_date(file)), _folder_session(file)
+    evident, folder = by_windows or SEED_IV.session_on(*_subject_and_date(file.path)), _folder_session(file.path)
     if evident and folder and evident != folder:
         clue = "clip lengths" if by_windows else "date"
         raise InputError(
@@ -136,12 +141,12 @@ def _seed_iv_session(file: Surveyed) -> int:
     raise InputError(f"{file.path}: cannot tell which SEED-IV session this is. Put it in a folder named 1, 2 or 3.")
 
 
-def _folder_session(file: Surveyed) -> int | None:
-    return {"1": 1, "2": 2, "3": 3}.get(file.path.parent.name)
+def _folder_session(path: Path) -> int | None:
+    return {"1": 1, "2": 2, "3": 3}.get(path.parent.name)
 
 
-def _subject_and_date(file: Surveyed) -> tuple[int, int]:
-    subject, date = file.path.stem.split("_")
+def _subject_and_date(path: Path) -> tuple[int, int]:
+    subject, date = path.stem.split("_")
     return int(subject), int(date)
 
 

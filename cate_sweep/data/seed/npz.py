@@ -11,12 +11,12 @@ from cate_sweep.data.containers import pickled_arrays
 from cate_sweep.data.corpus import BANDS, Corpus
 from cate_sweep.data.dataset import Dataset, ReadRequest
 from cate_sweep.data.disk import MARKER, NotFound, damaged, find
-from cate_sweep.data.seed.releases import CHANNELS, SEED_V
+from cate_sweep.data.seed.releases import CHANNELS, EYE_WIDTH, SEED_V
 from cate_sweep.data.seed.survey import survey
 from cate_sweep.data.simulator import emotion
 from cate_sweep.errors import InputError
 
-_EYES, _EYE_WIDTH = "eye movements", 33
+_EYES = "eye movements"
 
 
 class SeedV(Dataset):
@@ -39,7 +39,7 @@ class SeedV(Dataset):
 def _inspect(path: Path) -> tuple[str, list[int]]:
     """Returns whether the file holds EEG or eye movements, and the number of windows in each clip."""
     clips = pickled_arrays(path, "data").values()
-    return _EYES if any(clip.shape[1:] == (_EYE_WIDTH,) for clip in clips) else SEED_V.name, list(map(len, clips))
+    return _EYES if any(clip.shape[1:] == (EYE_WIDTH,) for clip in clips) else SEED_V.name, list(map(len, clips))
 
 
 def _features(path: Path) -> list[Corpus]:
@@ -70,9 +70,9 @@ def _features(path: Path) -> list[Corpus]:
 
 
 def _check_clip(path: Path, key: int, data: np.ndarray, codes: np.ndarray) -> None:
-    if data.shape[1:] == (_EYE_WIDTH,):
+    if data.shape[1:] == (EYE_WIDTH,):
         raise InputError(
-            f"{path}: holds SEED-V's eye-movement features ({_EYE_WIDTH} wide), not EEG (310 wide). "
+            f"{path}: holds SEED-V's eye-movement features ({EYE_WIDTH} wide), not EEG (310 wide). "
             "Use the file of the same name from EEG_DE_features."
         )
     if data.shape[1:] != (len(CHANNELS) * len(BANDS),) or not len(data):

@@ -7,6 +7,8 @@ CHANNELS = tuple(
     T7 C5 C3 C1 CZ C2 C4 C6 T8 TP7 CP5 CP3 CP1 CPZ CP2 CP4 CP6 TP8
     P7 P5 P3 P1 PZ P2 P4 P6 P8 PO7 PO5 PO3 POZ PO4 PO6 PO8 CB1 O1 OZ O2 CB2""".split()  # noqa: SIM905
 )
+RAW_RATE = 200  # of SEED's preprocessed EEG, in Hz
+EYE_WIDTH = 33  # the number of eye-movement features, whose files have the same names as those of EEG
 
 Table = tuple[tuple[int, ...], ...]
 
@@ -99,5 +101,16 @@ SEED_V = Release(
         "59 47 16 31 32 14 60 57 30 24 46 29 23 54 19",
         "72 16 41 22 13 59 21 18 57 71 55 29 51 32 44",
     ),
+)
+SEED_VII = Release(
+    name="seed-vii",
+    folder="SEED-VII/EEG_features",
+    subjects=20,
+    window_seconds=4.0,
+    classes={0: "positive", 1: "neutral", 2: "disgust", 3: "negative", 4: "anger", 5: "fear", 6: "surprise"},
+    # A session shows five emotions and then the same in reverse, and does both twice.
+    codes=tuple((five + five[::-1]) * 2 for five in _table("0 1 2 3 4", "4 3 5 1 6", "0 6 2 5 4", "2 3 5 6 0")),
+    # Only the clips' range and their total are published. These lengths fit both, and serve only the simulator.
+    windows=_table("44 31 58 37 49 33 52 41 60 35 46 30 55 39 43 48 34 57 36 44") * 4,
 )
 RELEASES = {release.name: release for release in (SEED, SEED_IV, SEED_V)}

@@ -9,12 +9,16 @@ from cate_sweep.data.registry import BUILT_IN, find_dataset
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.files import cache_folder, remove
 
-_DATA_FILES = r"[^.].*\.(mat|npz|gdf)"
+_DATA_FILES = r"[^.].*\.(mat|npz|gdf|dat|pkl)"
 
 
-def simulate(folder: Path | str, names: Iterable[str] = BUILT_IN, *, small: bool = False, seed: int = 0) -> None:
-    """Writes built-in datasets under `folder`. Each file says inside that it is simulated."""
-    folder, names = Path(folder), list(names)
+def simulate(folder: Path | str, names: Iterable[str] | None = None, *, small: bool = False, seed: int = 0) -> None:
+    """Writes built-in datasets under `folder`. Each file says inside that it is simulated.
+
+    Without `names` it writes them all, but only the small version of those that take gigabytes.
+    """
+    kept_small = large_datasets() if names is None else []
+    folder, names = Path(folder), list(BUILT_IN if names is None else names)
     for name in names:
         if name not in BUILT_IN:
             raise InputError(f"Cannot simulate '{name}'. {suggest(name, BUILT_IN)}")
@@ -23,9 +27,14 @@ def simulate(folder: Path | str, names: Iterable[str] = BUILT_IN, *, small: bool
             raise InputError(f"{path} is not simulated, and real data must stay apart. Choose an empty folder.")
     try:
         for name in names:
-            find_dataset(name).simulate(folder, small, seed)
+            find_dataset(name).simulate(folder, small or name in kept_small, seed)
     except OSError as error:
         raise InputError(f"{folder}: cannot write there ({error.strerror}). Choose another folder.") from error
+
+
+def large_datasets() -> list[str]:
+    """Returns the built-in datasets that are simulated at full size only when they are named."""
+    return [name for name in BUILT_IN if find_dataset(name).is_large]
 
 
 def demo_root(names: Iterable[str]) -> Path:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cate_sweep.data.corpus import BANDS
 from cate_sweep.data.disk import MARKER
-from cate_sweep.data.seed.releases import CHANNELS, SEED, SEED_IV, SEED_V, Release
+from cate_sweep.data.seed.releases import CHANNELS, SEED, SEED_IV, SEED_V, SEED_VII, Release
 from cate_sweep.data.simulator.common import generator, write_mat
 from cate_sweep.files import atomic
 
@@ -17,6 +17,7 @@ _BAND_MEANS = {
     SEED.name: (23.0, 21.0, 20.0, 18.5, 17.0),
     SEED_IV.name: (24.1, 21.9, 21.0, 19.7, 18.3),
     SEED_V.name: (9.9, 8.4, 7.3, 5.5, 3.6),
+    SEED_VII.name: (9.9, 8.4, 7.3, 5.5, 3.6),  # not published, so SEED-V's
 }
 
 
@@ -24,7 +25,11 @@ def write(release: Release, folder: Path, small: bool, seed: int) -> None:
     """Writes a simulated copy of a release under `folder`."""
     folder = folder / release.folder
     for subject in range(1, (6 if small else release.subjects) + 1):
-        sessions = [_session(release, subject, session, small, seed) for session in (1, 2, 3)]
+        sessions = [_session(release, subject, session, small, seed) for session in range(1, len(release.codes) + 1)]
+        if release is SEED_VII:
+            in_order = enumerate((clip for clips in sessions for clip in clips), 1)
+            write_mat(folder / f"{subject}.mat", {f"de_LDS_{number}": clip.swapaxes(1, 2) for number, clip in in_order})
+            continue
         if release is SEED_V:
             _write_npz(folder / f"{subject}_123.npz", [clip for clips in sessions for clip in clips])
             continue

@@ -1,0 +1,1 @@
+"""DEAP, DREAMER and FACED, the emotion corpora outside the SEED family."""
