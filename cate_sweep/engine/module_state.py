@@ -25,10 +25,12 @@ class Snapshot:
     It restores each container and tensor in place, so references to them, such as an optimiser's, stay valid.
     """
 
-    def __init__(self, roots: Iterable[object], without: Iterable[object] = ()) -> None:
+    def __init__(self, roots: Iterable[Any], without: Iterable[object] = ()) -> None:
         self._copies: list[tuple[Any, Any]] = []
         self._has_generator = False
         seen, waiting = set(map(id, without)), list(roots)
+        for root in filter(lambda root: isinstance(root, nn.Module), list(waiting)):
+            waiting += [*root.parameters(), *root.buffers()]  # TorchScript keeps these out of Python's reach
         while waiting:
             if type(value := waiting.pop()) not in _UNCHANGING and id(value) not in seen:
                 seen.add(id(value))

@@ -29,13 +29,8 @@ def probe(stage: Stage, shape: Shape, predicts: bool, parent: Model | None = Non
     """
     few, twice_as_many = (made_up_batch(stage, shape, rows) for rows in (2, 4))
     with muted(), preserved_generators():
-        seed_generators(0)
+        plain_because = None if is_built_in else _check(stage, shape, twice_as_many, predicts)
         model = stage.build(shape, seed=0).float()
-        plain_because = None
-        if not is_built_in:
-            _check_trains(model, Batch(*(part[0].clone() for part in twice_as_many)), stage, shape, predicts)
-            plain_because = why_not_stackable(stage.build(shape, seed=0).float(), twice_as_many, predicts)
-            model = stage.build(shape, seed=0).float()
         rows = stage.batch_rows(shape), evaluation_rows(stage, shape, "cuda")
         cost = measure(model, few, twice_as_many, *rows, plain_because)
         if parent is not None:
@@ -43,8 +38,18 @@ def probe(stage: Stage, shape: Shape, predicts: bool, parent: Model | None = Non
         return cost
 
 
-def _check_trains(model: Model, batch: Batch, stage: Stage, shape: Shape, predicts: bool) -> None:
-    """Takes a plain step, so that a mistake in the model raises the error that its author knows."""
+def _check(stage: Stage, shape: Shape, batch: Batch, predicts: bool) -> str | None:
+    """Raises an error if a user's model cannot train. Otherwise it returns why it needs the plain step, if it does."""
+    first, second = (_first_loss(stage, shape, Batch(*(part[0].clone() for part in batch)), predicts) for _ in range(2))
+    if not torch.allclose(first, second, equal_nan=True):
+        return "it gave two losses from one seed. Its results will repeat only if it draws from global generators"
+    return why_not_stackable(stage.build(shape, seed=0).float(), batch, predicts)
+
+
+def _first_loss(stage: Stage, shape: Shape, batch: Batch, predicts: bool) -> Tensor:
+    """Takes a new model's plain step, so that a mistake in it raises the error that its author knows."""
+    seed_generators(0)
+    model = stage.build(shape, seed=0).float()
     name, weights = type(model).__name__, dict(model.named_parameters())
     if predicts:
         _check_predictions(model, batch.x.clone(), shape.n_classes)
@@ -63,6 +68,7 @@ def _check_trains(model: Model, batch: Batch, stage: Stage, shape: Shape, predic
         raise UnsupportedModelError(f"{name} has sparse gradients, which Adam cannot use. Set sparse=False.")
     if stage.shapes_labels:
         _check_uses_label_loss(model, batch)
+    return metrics["loss"].detach()
 
 
 def _check_predictions(model: Model, x: Tensor, n_classes: int) -> None:

@@ -92,8 +92,9 @@ class Driver:
         """Takes a running pack's progress: it stores any checkpoints, and updates the display."""
         self._shares[pack] = progress.share
         for stage_run, checkpoint in zip(pack.stage_runs, progress.checkpoints or (), strict=False):
-            self._checkpoints.write(stage_run.id, checkpoint)
-            pack.attempts = 0  # a pack that makes progress may outlast any number of lost machines
+            if checkpoint:  # a model whose state arrays cannot hold has none
+                self._checkpoints.write(stage_run.id, checkpoint)
+                pack.attempts = 0  # a pack that makes progress may outlast any number of lost machines
         self._show()
 
     def _finish(self, pack: Pack, finished: list[Finished]) -> None:

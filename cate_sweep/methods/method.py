@@ -56,8 +56,8 @@ class Method(Schema):
     Attributes:
         signal: What its models read: "features" as (channels, bands), or "raw" EEG as (channels, times).
         defaults: Its own defaults for parameters of the protocol, such as `{"scaling": "none"}`.
-        revision: Raise it to train anew after a change that cate-sweep cannot see, such as to an installed package
-            or a data file that the model reads. Models that were exported under another revision are refused, so
+        revision: Raise it to train anew after a change that cate-sweep cannot see, such as to a package that
+            your file imports. Models that were exported under another revision are refused, so
             a built-in method raises it only when its old weights no longer mean the same.
 
     Example:

@@ -84,7 +84,14 @@ def test_test_features_reach_neither_the_weights_nor_the_choice_of_the_epoch(mod
     torch.testing.assert_close((first.weights, first.history), (second.weights, second.history), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("model", [Network, Adapting])
+class Scripted(Network):
+    def __init__(self, shape):
+        super().__init__(shape)
+        self.body = torch.jit.script(self.body)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("model", [Network, Adapting, Scripted])
 def test_the_reported_model_is_the_whole_state_of_its_best_epoch(model):
     best = train([member(0, model=model)], PLAIN)[0]
     shorter = member(0, model=model, epochs=best.epoch)

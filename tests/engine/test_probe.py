@@ -64,7 +64,7 @@ def probe_loss(loss, outputs=2):
         (lambda z: Reversal.apply(z).sum(), "autograd.Function"),
         (lambda z: torch.autograd.grad(z.square().sum(), z, create_graph=True)[0].sum(), "gradient of its own"),
         (lambda z: (z * torch.tensor(z.detach().numpy())).sum(), "outside PyTorch"),
-        (lambda z: z.sum() * np.random.default_rng().random(), "other numbers"),
+        (lambda z: z.sum() * np.random.default_rng().random(), "two losses from one seed"),
         (lambda z: z.sum() * (1 + (np.random.random() < 1e-9)), "random numbers"),
         (lambda z: z.sum() * (1 + (random.random() < 1e-9)), "random numbers"),
     ],

@@ -87,17 +87,17 @@ def test_braindecodes_models_train_through_the_command(space, tmp_path):
 
 
 SCRIPT = """
-import subprocess
-import sys
-import cate_sweep, yaml
+import cate_sweep, torch, yaml
 from torch import nn
 
 HIDDEN = 8
+torch.save(torch.ones(2), "bias.pt")
 
 class Net(nn.Module):
     def __init__(self, n_chans, n_outputs):
         super().__init__()
         self.rnn, self.out = nn.GRU(n_chans, HIDDEN, batch_first=True), nn.Linear(HIDDEN, n_outputs)
+        self.out.bias.data = torch.load("bias.pt")
 
     def forward(self, x):
         return self.out(self.rnn(x.mT)[0].mean(1))
@@ -110,7 +110,7 @@ cate_sweep.export("ray", "model", seed=0)
 
 
 @pytest.mark.slow
-def test_a_class_without_a_file_reaches_rays_workers(space, tmp_path):
+def test_a_class_without_a_file_reaches_rays_workers_and_finds_its_weights_there(space, tmp_path):
     (tmp_path / "space.yaml").write_text(yaml.safe_dump(space("linear")))
     done = subprocess.run(
         [sys.executable, "-"], input=SCRIPT, cwd=tmp_path, text=True, capture_output=True, timeout=300

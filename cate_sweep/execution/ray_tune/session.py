@@ -25,6 +25,7 @@ _SETTINGS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # keeps `uv run` from uploading the current folder
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it would turn SIGTERM into an abort
     "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # so that a model finds a file of weights by the same relative path as the driver
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's handler takes seconds, and then reports success
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # a sweep resumes from its own folder, not from Tune's snapshots
