@@ -70,8 +70,9 @@ class _Meter(CountingRng):
             self.products += args[0].numel() * (4 * args[0].shape[-1] + 2 * len(args[1]))
         elif isinstance(result, Tensor):
             self.calls += 1
-            if func in PRODUCTS and len(args) > 1:
-                self.products += result.numel() * math.prod(args[1].shape[1:])
+            if func in PRODUCTS:
+                weight = args[1] if len(args) > 1 else (kwargs or {})["weight"]
+                self.products += result.numel() * math.prod(weight.shape[1:])
             elif func.__name__ in ("matmul", "bmm") and args:
                 self.products += result.numel() * args[0].shape[-1]
         return result

@@ -32,7 +32,8 @@ class Costs:
         key = stage_run.stage.network, stage_run.shape, stage_run.is_last, parent
         if key not in self._probed:
             self._probed[key] = _probe(stage_run)
-            self._announce(stage_run.stage.model, self._probed[key])
+            if not stage_run.split.calibration:  # which trains the same model once more
+                self._announce(stage_run.stage.model, self._probed[key])
         return self._probed[key]
 
     def seconds(self, stage_run: StageRun) -> float:
