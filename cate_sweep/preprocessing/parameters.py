@@ -42,7 +42,7 @@ class Preprocessing(Schema):
     window: float | None = Field(None, gt=0, le=600)  # seconds
     baseline: tuple[float | None, float | None] | None = None  # seconds from the event; null is the clip's edge
     reject: float | None = Field(None, gt=0)  # microvolts peak to peak, above which a training window is left out
-    align: Literal["none", "euclidean"] | None = None
+    align: Literal["none", "euclidean"] = "none"
     bands: dict[str, Band] | None = Field(None, min_length=1, max_length=200)  # of DE features
 
     @field_validator("notch", "highpass", "lowpass", "resample", "tmin", "tmax", "window", "reject", mode="before")
@@ -60,6 +60,11 @@ class Preprocessing(Schema):
         if value is not None and not (isinstance(value, list | tuple) and value):
             raise ValueError("should be 'average', or channel names such as [M1, M2]")
         return value
+
+    @field_validator("align", mode="before")
+    @classmethod
+    def _null_is_none(cls, value: Any) -> Any:
+        return "none" if value is None else value
 
     @field_validator("bands")
     @classmethod
