@@ -1,0 +1,203 @@
+"""A user's scikit-learn estimator as a method."""
+
+import json
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.svm import SVC, LinearSVC
+
+import cate_sweep
+from cate_sweep.estimators import saving
+from cate_sweep.estimators.probabilities import predicted_probabilities
+from tests.estimators.support import clips, space_on, stored_probabilities, sweep
+from tests.support import plan_of, train
+
+MINE = """
+import numpy as np
+from mne.decoding import CSP, Vectorizer
+from pyriemann.estimation import Covariances
+from pyriemann.tangentspace import TangentSpace
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.svm import SVC
+
+
+def tangent_svm(C=1.0, gamma="scale", tsupdate=False):
+    return make_pipeline(Covariances("oas"), TangentSpace(tsupdate=tsupdate), SVC(C=C, gamma=gamma))
+
+
+def log_variance():
+    features = FunctionTransformer(lambda x: np.log(x.var(axis=2)))
+    return make_pipeline(features, StandardScaler(copy=False), GridSearchCV(SVC(), {"C": [1, 10]}, cv=2))
+
+
+csp = make_pipeline(CSP(2), LinearDiscriminantAnalysis())
+mlp = make_pipeline(Vectorizer(), MLPClassifier((4,), max_iter=3))
+forest = RandomForestClassifier(5)
+not_one = 3
+
+
+class Nearest(ClassifierMixin, BaseEstimator):
+    def __init__(self, power=2, fails=False):
+        self.power, self.fails = power, fails
+
+    def fit(self, x, y):
+        if self.fails:
+            raise ValueError("this fit cannot work")
+        self.means_ = np.array([x[y == label].mean(axis=0) for label in np.unique(y)])
+        return self
+
+    def predict(self, x):
+        return (abs(x[:, None] - self.means_) ** self.power).sum(axis=(2, 3)).argmin(axis=1)
+
+
+class Guess(Nearest):
+    def fit(self, x, y):
+        return super().fit(x, np.random.permutation(y))
+"""
+
+
+@pytest.fixture
+def space(tmp_path):
+    (tmp_path / "mine.py").write_text(MINE)
+    return lambda method, params=None, **keys: space_on(tmp_path, clips(3), method, params, **keys)
+
+
+def first_folds(path):
+    return [trial for trial in plan_of(path).trials.values() if trial.split.fold == 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "by_hand"),
+    [
+        ("mine.py:tangent_svm", {"C": 5}, "tangent_svm(C=5)"),
+        ("mine.py:log_variance", {}, "log_variance()"),
+        ("mine.py:csp", {"csp__n_components": 3}, "csp.set_params(csp__n_components=3)"),
+        ("mine.py:Nearest", {"power": 1}, "Nearest(power=1)"),
+        ("sklearn.svm:SVC", {"C": 0.5}, "make_pipeline(Vectorizer(), SVC(C=0.5))"),
+        ("sklearn.svm:SVC", {"signal": "features"}, "make_pipeline(Vectorizer(), SVC())"),
+    ],
+)
+def test_it_predicts_what_it_does_when_fitted_by_hand(space, name, params, by_hand):
+    (trial,) = first_folds(space(name, params))
+    exec(MINE, names := {})
+    x, _, test = (part.astype(float) for part in trial.split.samples())
+    expected = eval(by_hand, names).fit(x, trial.split.labels(trial.split.train)).predict(test)
+    np.testing.assert_array_equal(train(trial.last).probabilities.argmax(1), expected)
+
+
+def test_decision_values_keep_their_auroc_and_a_threshold_its_classes():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=400)
+    x = rng.normal(size=(400, 3)) + y[:, None]
+    svm = LinearSVC().fit(x, y)
+    stored = predicted_probabilities(svm, 100 * x, 2).astype(np.float32)
+    assert roc_auc_score(y, stored[:, 1]) == pytest.approx(roc_auc_score(y, svm.decision_function(100 * x)), abs=1e-4)
+    for threshold in 0.2, 0.8:
+        model = FixedThresholdClassifier(LogisticRegression(), threshold=threshold).fit(x, y)
+        stored = predicted_probabilities(model, x, 2).astype(np.float32)
+        np.testing.assert_array_equal(stored.argmax(1), model.predict(x))
+        assert roc_auc_score(y, stored[:, 1]) == pytest.approx(roc_auc_score(y, model.predict_proba(x)[:, 1]), abs=1e-3)
+
+
+def test_a_class_that_training_lacks_gets_no_probability():
+    x, y = np.arange(8.0)[:, None], np.repeat([0, 2], 4)
+    probabilities = predicted_probabilities(SVC().fit(x, y), x, 3)
+    assert (probabilities.argmax(1) == y).all() and not probabilities[:, 1].any()
+
+
+@pytest.mark.parametrize("name", ["forest", "Guess"])
+def test_the_seed_decides_what_is_random(space, name):
+    first, second = (trial.last for trial in first_folds(space(f"mine.py:{name}", seeds=[0, 1])))
+    np.testing.assert_array_equal(train(first).probabilities, train(first).probabilities)
+    assert (train(first).probabilities != train(second).probabilities).any()
+
+
+def test_ids_follow_the_name_the_parameters_and_the_code(space, tmp_path):
+    def id_of(name, **params):
+        return first_folds(space(name, params))[0].last.id
+
+    ids = [id_of("mine.py:csp"), id_of("mine.py:mlp"), id_of("mine.py:csp", csp__n_components=3)]
+    ids += [id_of("sklearn.svm:SVC"), id_of("sklearn.svm:NuSVC"), id_of("sklearn.svm:SVC", C=2)]
+    (tmp_path / "mine.py").write_text(MINE + "# a comment")
+    assert id_of("mine.py:csp") == ids[0]
+    (tmp_path / "mine.py").write_text(MINE.replace("CSP(2)", "CSP(2, reg=0.1)"))
+    assert len({*ids, id_of("mine.py:csp")}) == 7
+
+
+def test_a_fit_that_raises_costs_only_its_own_trial(space, tmp_path):
+    with pytest.raises(cate_sweep.Incomplete, match=r"3 trials could not run.*this fit cannot work") as raised:
+        sweep(space("mine.py:Nearest", studies={"s": {"fails": [False, True]}}))
+    assert raised.value.results.trials().fails.tolist() == [False] * 3
+    assert 'mine.py", line' in (tmp_path / "out" / "failures.log").read_text()
+
+
+def test_a_parameter_may_take_numbers_and_words(space):
+    results = sweep(space("mine.py:tangent_svm", studies={"s": {"gamma": ["scale", 0.1], "C": [1, 0.5]}}))
+    assert len(results.trials()) == 12 and "gamma=0.1" in cate_sweep.summarize(results).render("markdown")
+
+
+def test_adapting_to_the_test_set_is_reported(space, caplog):
+    sweep(space("mine.py:tangent_svm"))
+    assert "other test samples" not in caplog.text
+    sweep(space("mine.py:tangent_svm", {"tsupdate": True}))
+    assert "other test samples" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "message"),
+    [
+        ("mine.py:not_one", {}, "scikit-learn"),
+        ("sklearn.preprocessing:StandardScaler", {}, "no classifier"),
+        ("sklearn.linear_model:Ridge", {}, "no classifier"),
+        ("mine.py:tangent_svm", {"gama": 1}, "Did you mean 'gamma'"),
+    ],
+)
+def test_a_mistake_is_refused_before_training(space, name, params, message):
+    with pytest.raises(cate_sweep.InputError, match=message):
+        cate_sweep.dry_run(space(name, params))
+
+
+@pytest.mark.parametrize("name", ["tangent_svm", "log_variance", "csp", "mlp", "Nearest"])
+def test_it_is_exported_without_code(space, tmp_path, name):
+    path = space(f"mine.py:{name}")
+    results, (trial,) = sweep(path), first_folds(path)
+    model = cate_sweep.export(results, tmp_path / "model.safetensors", fold=1)
+    with safe_open(model, "numpy") as file:
+        assert json.loads(file.get_tensor("model/state").tobytes())["attributes"]
+    x = clips(3)["x"][trial.split.test]
+    with pytest.raises(cate_sweep.InputError, match="--method"):
+        cate_sweep.predict(model, x)
+    predicted = cate_sweep.predict(model, x, method=f"{tmp_path}/mine.py:{name}")
+    np.testing.assert_allclose(predicted.filter(like="p_"), stored_probabilities(results, trial.id), atol=1e-5)
+
+
+def test_export_says_what_cannot_be_saved(space, tmp_path):
+    with pytest.raises(cate_sweep.InputError, match=r"cannot be exported.*DecisionTreeClassifier.tree_ \(a Tree\)"):
+        cate_sweep.export(sweep(space("mine.py:forest")), tmp_path / "model.safetensors", fold=1)
+    assert not (tmp_path / "model.safetensors").exists()
+
+
+@pytest.mark.parametrize(("module", "name"), [("subprocess", "Popen"), ("sklearn.base", "clone"), ("this", "s")])
+def test_a_file_cannot_name_anything_but_an_estimator(module, name):
+    foreign = {"estimator": name, "module": module, "attributes": {}, "lost": {}}
+    state = {"estimator": "SVC", "module": None, "attributes": {"planted_": foreign}, "lost": {}}
+    svm, lost = saving.load({"state": np.frombuffer(json.dumps(state).encode(), np.uint8)}, SVC())
+    assert not hasattr(svm, "planted_") and lost == [f"SVC.planted_ (a {name})"]
+
+
+@pytest.mark.slow
+def test_rays_workers_give_what_this_process_does(space, tmp_path):
+    path = space(["mine.py:log_variance", "mine.py:Guess", "mine.py:csp", "sklearn.svm:SVC", "mdm"])
+    here, there = (sweep(path, executor=each, out=tmp_path / each).trials() for each in ("local", "ray"))
+    assert here.set_index("trial_id").auroc.to_dict() == there.set_index("trial_id").auroc.to_dict()
