@@ -66,13 +66,14 @@ class SubjectData:
         """Returns stratified folds of whole units.
 
         There are fewer than `n_folds` where a class has fewer units. `shuffle` asks for MOABB's folds, and so parts
-        those units instead, if `allow_cut` is set or the order is mostly random.
+        those units instead if the order is mostly random. With `allow_cut`, it parts every unit of several clips.
         """
         counts = self._counts()
         if (folds := complete_folds(counts, n_folds, shuffle)) is not None:
             possible_by_clip = min(n_folds, counts.sum(axis=0).min())
-            may_part = shuffle and (self.allow_cut or self._is_mostly_random(counts))
-            if not may_part or folds.max() + 1 == possible_by_clip:
+            lacks_folds, has_blocks = folds.max() + 1 < possible_by_clip, counts.sum(axis=1).max() > 1
+            may_part = has_blocks if self.allow_cut else lacks_folds and self._is_mostly_random(counts)
+            if not (shuffle and may_part):
                 return [self._take(folds == fold) for fold in range(folds.max() + 1)]
         elif not self.allow_cut:
             raise self._refusal(to_validate=False)
