@@ -206,7 +206,8 @@ def _metrics(data: Data, on_train: np.ndarray, on_validation: np.ndarray | None)
         y = data.validation[1]
         accuracy = np.mean(on_validation.argmax(1) == y)
         score = data.score(y, on_validation) if data.score else accuracy
-        metrics |= {"validation_accuracy": accuracy, "validation_score": score}
+        loss = _cross_entropy(y, on_validation)
+        metrics |= {"validation_loss": loss, "validation_accuracy": accuracy, "validation_score": score}
     return metrics
 
 

@@ -9,6 +9,7 @@ from torch import nn
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.hashing import digest
 from cate_sweep.methods.adapters import Adapter
+from cate_sweep.methods.estimator import estimator_method, makes_estimator
 from cate_sweep.methods.method import Method
 from cate_sweep.methods.module import makes_module, module_method
 from cate_sweep.source_code import Definition, UserFiles, files_hash, files_of, find_definition, package_hash
@@ -64,7 +65,12 @@ def _adapt(definition: Definition) -> type[Method]:
         return module_method(definition)
     if isinstance(definition.value, nn.Module):
         raise InputError(f"{definition.name} is a module that is already built. Give its class, so that seeds count.")
-    raise InputError(f"{definition.name} is neither a cate_sweep.Method nor a subclass of nn.Module. Name one.")
+    if makes_estimator(definition.value):
+        return estimator_method(definition)
+    raise InputError(
+        f"{definition.name} is neither a cate_sweep.Method, a subclass of nn.Module nor a scikit-learn estimator. "
+        "Name one."
+    )
 
 
 def short_name(name: str) -> str:

@@ -124,13 +124,10 @@ class Configs:
                         )
 
     def _check_columns(self) -> None:
-        """Checks that each parameter can become a column of one type, and that methods' names differ."""
-        holds_numbers: dict[str, bool] = {}
+        """Checks that each parameter can become a column, and that methods' names differ."""
         for method, schema in self._schemas.items():
-            for name, (part, _, field) in schema.parameters.items():
-                is_number = type(field.default) in (int, float)
-                has_two_types = field.default is not None and holds_numbers.setdefault(name, is_number) != is_number
-                if has_two_types or (part == "method" and name in TRIAL_COLUMNS):
+            for name, parameter in schema.parameters.items():
+                if parameter.part == "method" and name in TRIAL_COLUMNS:
                     raise InputError(f"{method}: the results use '{name}' for something else. Rename it.")
         if len({*map(short_name, self._schemas)}) < len(self._schemas):
             raise InputError("two methods have the same file name and class. Rename one file.")

@@ -57,7 +57,8 @@ class Membership:
         places: dict[Config, int] = {}
         order = [places.setdefault(trial.config, len(places)) for trial in self._members.values()]
         names = dict.fromkeys(name for config in places for name in config.columns)
-        return pa.table({name: [config.columns.get(name) for config in places] for name in names}).take(order)
+        columns = {name: [config.columns.get(name) for config in places] for name in names}
+        return table_of(pa.schema([]), columns).take(order)
 
     def _manifest(self, simulated: bool, notes: Mapping[str, list[str]]) -> Manifest:
         space = self._space

@@ -62,6 +62,8 @@ def _design(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
     if sweep.protocol.description:
         yield sweep.protocol.description
     for parameter, sentence in sweep.protocol.sentences.items():
+        if (own := f"protocol.{parameter}") in trials:  # some method has a parameter of that name, such as `shuffle`
+            trials = trials.assign(**{parameter: trials[own].where(trials[own].notna(), trials[parameter])})
         if isinstance(sentence, str):
             yield from _say(trials, parameter, sentence)
         else:

@@ -1,7 +1,8 @@
 """The files of a sweep's folder, and their columns."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -121,23 +122,42 @@ def file_of(folder: Path, kind: str) -> Path:
 
 
 def table_of(schema: pa.Schema, columns: Mapping[str, list]) -> pa.Table:
-    """Returns columns of values as a table. A column that the schema lacks takes the type of its values."""
+    """Returns columns of values as a table. A column that the schema lacks takes the type of its values.
+
+    That is text where they are of several kinds, as in `gamma: [scale, 0.1]`. Named sessions are text too.
+    """
     types = dict(zip(schema.names, schema.types, strict=True))
     if any(isinstance(session, str) for session in columns.get("session", ())):
-        columns = {**columns, "session": [None if each is None else str(each) for each in columns["session"]]}
-        types["session"] = _TEXT
-    return pa.table({name: pa.array(column, types.get(name)) for name, column in columns.items()})
+        del types["session"]
+    return pa.table(
+        {name: pa.array(values, types[name]) if name in types else _array(values) for name, values in columns.items()}
+    )
+
+
+def _array(values: list) -> pa.Array:
+    examples = {type(value): value for value in values}.values()
+    if _are_mixed(pa.scalar(value).type for value in examples):
+        return pa.array([pa.scalar(value).cast(_TEXT) for value in values], _TEXT)
+    return pa.array(values)
 
 
 def concatenate(tables: Sequence[pa.Table]) -> pa.Table:
-    """Stacks tables whose columns may differ. If any of them has named sessions, all sessions become text."""
-    places = [table.schema.get_field_index("session") for table in tables]
-    if any(place >= 0 and table.field(place).type == _TEXT for table, place in zip(tables, places, strict=True)):
+    """Stacks tables whose columns may differ. A column that holds several kinds of values becomes text."""
+    types = defaultdict(set)
+    for table in tables:
+        for field in table.schema:
+            types[field.name].add(field.type)
+    if mixed := {name for name, found in types.items() if _are_mixed(found)}:
         tables = [
-            table.set_column(place, "session", table[place].cast(_TEXT)) if place >= 0 else table
-            for table, place in zip(tables, places, strict=True)
+            table.cast(pa.schema(each.with_type(_TEXT) if each.name in mixed else each for each in table.schema))
+            for table in tables
         ]
     return pa.concat_tables(tables, promote_options="permissive")
+
+
+def _are_mixed(types: Iterable[pa.DataType]) -> bool:
+    """Whether there are at least two of text, numbers and switches among these types."""
+    return len({_FLOAT if each == _INT else each for each in types} & {_TEXT, _FLOAT, pa.bool_()}) > 1
 
 
 def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:

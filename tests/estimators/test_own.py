@@ -144,7 +144,13 @@ def test_a_fit_that_raises_costs_only_its_own_trial(space, tmp_path):
 
 def test_a_parameter_may_take_numbers_and_words(space):
     results = sweep(space("mine.py:tangent_svm", studies={"s": {"gamma": ["scale", 0.1], "C": [1, 0.5]}}))
-    assert len(results.trials()) == 12 and "gamma=0.1" in cate_sweep.summarize(results).render("markdown")
+    assert set(results.trials().gamma) == {"scale", "0.1"} and "gamma=0.1" in cate_sweep.summarize(results).render("markdown")
+
+
+def test_the_report_tells_an_estimators_shuffle_from_the_protocols(space, tmp_path):
+    results = sweep(space(["sklearn.linear_model:SGDClassifier", "sklearn.svm:SVC"]))
+    page = cate_sweep.write_report(results, tmp_path / "report.html").read_text()
+    assert "a block of time" in page and "dealt to the folds at random" not in page
 
 
 def test_adapting_to_the_test_set_is_reported(space, caplog):
