@@ -147,9 +147,9 @@ def test_a_parameter_may_take_numbers_and_words(space):
     assert set(results.trials().gamma) == {"scale", "0.1"} and "gamma=0.1" in cate_sweep.summarize(results).render("markdown")
 
 
-def test_the_report_tells_an_estimators_shuffle_from_the_protocols(space, tmp_path):
+def test_the_report_tells_an_estimators_shuffle_from_the_protocols(space):
     results = sweep(space(["sklearn.linear_model:SGDClassifier", "sklearn.svm:SVC"]))
-    page = cate_sweep.write_report(results, tmp_path / "report.html").read_text()
+    page = cate_sweep.write_report(results).read_text()
     assert "a block of time" in page and "dealt to the folds at random" not in page
 
 
