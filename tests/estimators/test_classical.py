@@ -11,7 +11,6 @@ from pyriemann.classification import MDM
 from pyriemann.estimation import Covariances, XdawnCovariances
 from pyriemann.spatialfilters import CSP
 from pyriemann.tangentspace import TangentSpace
-from sklearn.covariance import oas
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -21,7 +20,7 @@ from cate_sweep.engine.pack import Options
 from cate_sweep.execution.hardware import Capacity
 from cate_sweep.execution.local import train_locally
 from cate_sweep.execution.packing import Packer
-from cate_sweep.methods.classical.steps import OasCovariances
+from cate_sweep.methods.classical import steps
 from tests.estimators.support import clips, space_on, stored_probabilities, sweep
 from tests.support import plan_of, train
 
@@ -41,10 +40,12 @@ def probabilities_of(folder, arrays, params=None):
     return np.array([train(trial.last).probabilities for trial in trials if trial.split.fold == 1])
 
 
-@pytest.mark.parametrize("shape", [(7, 1, 20), (7, 5, 3), (7, 12, 200)])
-def test_shrunk_covariances_are_scikit_learns(shape):
+@pytest.mark.parametrize("estimator", ["oas", "lwf", "scm"])
+@pytest.mark.parametrize("shape", [(7, 1, 20), (7, 5, 3), (7, 2, 9), (7, 12, 200)])
+def test_covariances_are_pyriemanns(shape, estimator):
     x = np.random.default_rng(0).normal(size=shape) * np.arange(1, shape[1] + 1)[:, None] + 100
-    np.testing.assert_allclose(OasCovariances().transform(x), [oas(window.T)[0] for window in x], rtol=1e-9)
+    expected = Covariances(estimator).transform(x)
+    np.testing.assert_allclose(steps.Covariances(estimator).transform(x), expected, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -81,7 +82,7 @@ def test_a_pack_fits_equal_steps_once_and_gives_what_each_gets_alone(tmp_path, m
     plan = plan_of(space_on(tmp_path, clips(), ALL[0], studies=studies))
     pack = [trial.last for trial in plan.trials.values() if trial.split.fold == 1]
     alone, fitted = [train(stage_run).probabilities for stage_run in pack], []
-    for step in OasCovariances, CSP, TangentSpace:
+    for step in steps.Covariances, CSP, TangentSpace:
         original = step.fit_transform
         monkeypatch.setattr(step, "fit_transform", lambda *args, f=original: fitted.append(args[0]) or f(*args))
     together = train_locally(pack, Options())

@@ -144,7 +144,9 @@ def test_a_fit_that_raises_costs_only_its_own_trial(space, tmp_path):
 
 def test_a_parameter_may_take_numbers_and_words(space):
     results = sweep(space("mine.py:tangent_svm", studies={"s": {"gamma": ["scale", 0.1], "C": [1, 0.5]}}))
-    assert set(results.trials().gamma) == {"scale", "0.1"} and "gamma=0.1" in cate_sweep.summarize(results).render("markdown")
+    assert set(results.trials().gamma) == {"scale", "0.1"} and "gamma=0.1" in cate_sweep.summarize(results).render(
+        "markdown"
+    )
 
 
 def test_the_report_tells_an_estimators_shuffle_from_the_protocols(space):

@@ -23,11 +23,11 @@ class CspLdaPipeline(Estimator):
         from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
         from sklearn.pipeline import make_pipeline
 
-        from cate_sweep.methods.classical.steps import FirstFeatures, covariances
+        from cate_sweep.methods.classical.steps import Covariances, FirstFeatures
 
         all_filters = CSP(nfilter=self.shape.sample[0])
         return make_pipeline(
-            covariances(covariance), all_filters, FirstFeatures(n_filters), LinearDiscriminantAnalysis()
+            Covariances(covariance), all_filters, FirstFeatures(n_filters), LinearDiscriminantAnalysis()
         )
 
 
@@ -39,10 +39,10 @@ class TangentSpacePipeline(Estimator):
         from sklearn.linear_model import LogisticRegression
         from sklearn.pipeline import make_pipeline
 
-        from cate_sweep.methods.classical.steps import covariances
+        from cate_sweep.methods.classical.steps import Covariances
 
         classifier = LogisticRegression(C=C, class_weight=None if class_weight == "none" else class_weight)
-        return make_pipeline(covariances(covariance), TangentSpace(metric), classifier)
+        return make_pipeline(Covariances(covariance), TangentSpace(metric), classifier)
 
 
 class MdmPipeline(Estimator):
@@ -52,9 +52,9 @@ class MdmPipeline(Estimator):
         from pyriemann.classification import MDM
         from sklearn.pipeline import make_pipeline
 
-        from cate_sweep.methods.classical.steps import covariances
+        from cate_sweep.methods.classical.steps import Covariances
 
-        return make_pipeline(covariances(covariance), MDM(metric))
+        return make_pipeline(Covariances(covariance), MDM(metric))
 
 
 class XdawnPipeline(TangentSpacePipeline):
