@@ -75,11 +75,17 @@ def run_moabb(data: Path, grid: dict, out: Path) -> None:
             raw.annotations.rename({"13Hz": "13", "17Hz": "17", "21Hz": "21"})
         return {"0": {str(place): raw for place, raw in enumerate(runs)}}
 
+    class AllBands(FilterBankSSVEP):
+        """MOABB 1.7.2's evaluation asks for only the first band of a filter bank. This paradigm gives it all."""
+
+        def get_data(self, *args: object, **options: object) -> tuple:
+            return super().get_data(*args, **options | {"process_pipelines": None})
+
     Kalunga2016.nemar_id = None
     Kalunga2016._get_single_subject_data = sessions
     results = []
     for filters in grid["filter_bank"]:
-        paradigm = FilterBankSSVEP(filters=filters, n_classes=4)
+        paradigm = AllBands(filters=filters, n_classes=4)
         options = {"random_state": 0, "n_jobs": len(os.sched_getaffinity(0)), "overwrite": True, "hdf5_path": str(out)}
         results.append(WithinSessionEvaluation(paradigm, [Kalunga2016()], **options).process(moabb_pipelines(grid)))
     pd.concat(results)[["subject", "pipeline", "score"]].to_csv(out / "scores.csv")
