@@ -1,4 +1,10 @@
 # CATE against its baselines (Sensors 2025, 25(18), 5718, Table 2), with SimCLR and a linear model added.
+#
+# Two rows use another protocol than CATE's, which is an unlabelled source and the target's labelled clips:
+#   e2stn  learns from the source's labels and from the test windows without labels. It sees no label of the target.
+#   gecnn  learns from the target's labelled clips alone, as linear does. Its published figures probably come from
+#          training on the source's labels, which `--set params.train_on=source` does.
+# Both rebuild a published outline, with sizes of our own: see docs/baselines.md.
 name: baselines
 protocol: cross-corpus
 method: cate
@@ -15,14 +21,14 @@ seeds: [0]
 params: {epochs: 20, batch_size: 128}  # the paper's, for every method; learning rates are each method's own
 
 studies:
-  methods: {method: [cate, jcfa, simclr, contrastive_mixup, dann, linear]}
+  methods: {method: [cate, jcfa, simclr, contrastive_mixup, dann, gecnn, e2stn, linear]}
 
 demo:
-  params: {d_model: 64, d_hidden: 32, d_electrode: 4, width_factor: 0.25, pretrain_epochs: 3, epochs: 8, batch_size: 64,
+  params: {channels: [F7, F3, F4, F8, T7, T8, O1, O2], pretrain_windows: 256, d_model: 64, d_hidden: 32, d_electrode: 4,
+           heads: 1, depth: 1, image_size: 16, width_factor: 0.25, pretrain_epochs: 3, epochs: 6, batch_size: 64,
            lr: 3e-3}
 
 published:
-  # The paper quotes GECNN and E2STN from their own papers, and so does this file: neither is run.
   - source: CATE, Table 2
     study: methods
     scores:
@@ -38,6 +44,9 @@ published:
       method=dann:
         {seed->seed-iv: [0.4520, 0.2431], seed-iv->seed: [0.6289, 0.0867], seed->seed-v: [0.4653, 0.2352],
          seed-v->seed: [0.6227, 0.1260], seed-iv->seed-v: [0.3691, 0.1489], seed-v->seed-iv: [0.3350, 0.1735]}
+  - source: CATE, Table 2, quoted from other papers
+    study: methods
+    scores:
       method=gecnn:
         {seed->seed-iv: [0.5725, 0.0753], seed-iv->seed: [0.5802, 0.0703]}
       method=e2stn:

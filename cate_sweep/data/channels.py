@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cate_sweep.errors import InputError
+
+if TYPE_CHECKING:
+    from mne.channels import DigMontage
 
 _OLD_NAMES = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
 _ROWS = "N|NFP|FP|AFP|AF|AFF|F|FFC|FFT|FC|FT|FCC|FTT|C|T|CCP|TTP|CP|TP|CPP|TPP|P|PPO|PO|POO|O|OI|I|CB"
@@ -55,6 +58,14 @@ def canonical(name: str) -> str:
 def is_standard(name: str) -> bool:
     """Whether a canonical name is a site of the 10-5 system, or a pair of them."""
     return bool(_STANDARD.fullmatch(name))
+
+
+def standard_montage() -> "DigMontage":
+    """Returns MNE's positions of the sites of the 10-5 system."""
+    import mne
+
+    is_renamed = "colin27_1005" in mne.channels.get_builtin_montages()  # as it is in newer versions of MNE
+    return mne.channels.make_standard_montage("colin27_1005" if is_renamed else "standard_1005")
 
 
 def is_electrode(name: str) -> bool:

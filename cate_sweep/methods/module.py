@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from cate_sweep.data.channels import standard_montage
 from cate_sweep.engine.model import Model, Shape, Stage
 from cate_sweep.errors import InputError
 from cate_sweep.methods.adapters import Adapter, adapt, defaults_of
@@ -19,8 +20,7 @@ def _chs_info(shape: Shape) -> list[dict[str, Any]]:
     """Describes the channels as MNE's `info["chs"]` does, with the standard spelling and position, if any."""
     import mne
 
-    builtin = mne.channels.get_builtin_montages()
-    montage = mne.channels.make_standard_montage("colin27_1005" if "colin27_1005" in builtin else "standard_1005")
+    montage = standard_montage()
     spellings = {name.upper(): name for name in montage.ch_names}
     info = mne.create_info([spellings.get(name, name) for name in shape.ch_names], shape.sfreq or 1.0, "eeg")
     info.set_montage(montage, on_missing="ignore", verbose="error")

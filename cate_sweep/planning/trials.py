@@ -97,11 +97,14 @@ class Trial:
 
     @property
     def target_access(self) -> str:
-        """What training sees of the tested subject: "labelled-train", "unlabelled-test", both or "none"."""
-        seen = []
-        if self.split.trains_on_target:
+        """What training sees of the tested subject, such as "labelled-train+unlabelled-test" or "none"."""
+        split, chain, seen = self.split, self.last.chain, []
+        on_target = [each for each in chain if each.stage.data == "train"]
+        if split.trains_on_target and (split.validation_part or any(each.labelled for each in on_target)):
             seen.append("labelled-train")
-        is_fitted_on_test = self.split.scaled_by_recording or self.split.view.corpus.is_aligned
-        if is_fitted_on_test or any(each.stage.companion == "test" for each in self.last.chain):
+        is_fitted_on_test = split.scaled_by_recording or split.view.corpus.is_aligned
+        if is_fitted_on_test or any(each.stage.companion == "test" for each in chain):
             seen.append("unlabelled-test")
+        if not seen and split.trains_on_target and (on_target or split.view.scaling != "none"):
+            seen.append("unlabelled-train")
         return "+".join(seen) or "none"

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from cate_sweep.data.assemble import shared
-from cate_sweep.data.channels import canonical
+from cate_sweep.data.channels import canonical, standard_montage
 from cate_sweep.data.recording import Recording
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.preprocessing.parameters import Preprocessing
@@ -152,8 +152,7 @@ def _interpolation(good: tuple[str, ...], bad: tuple[str, ...]) -> np.ndarray:
     """Returns the weights of the good channels in each bad one: MNE's spherical splines, or else their mean."""
     import mne
 
-    builtin = mne.channels.get_builtin_montages()  # MNE has renamed this one
-    montage = mne.channels.make_standard_montage("colin27_1005" if "colin27_1005" in builtin else "standard_1005")
+    montage = standard_montage()
     known = {name.upper() for name in montage.ch_names}
     sources, targets = ([name for name in names if name in known] for names in (good, bad))
     weights = np.full((len(bad), len(good)), 1 / len(good))

@@ -12,6 +12,7 @@ CUT_WARNING = f"{CUT} Split inside a recording, so even noise can score highly."
 
 TARGET_ACCESS = {
     "none": "no data of the tested subject",
+    "unlabelled-train": "the tested subject's training data without labels, and none of the test data",
     "unlabelled-test": "the tested subject's test data, without labels",
     "labelled-train": "the tested subject's labelled training data, and none of the test data",
     "labelled-train+unlabelled-test": "the tested subject's labelled training data, and its test data without labels",

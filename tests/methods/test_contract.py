@@ -32,10 +32,12 @@ SERVES = (
     | dict.fromkeys(["mmd", "coral", "group_dro"], (SUBJECTS,))
     | {"dann": (CORPORA, SUBJECTS)}
 )
+ADAPT_TO_TEST = "nsdanet", "e2stn"
 SERVED = [(name, protocol) for name in BUILT_IN for protocol in SERVES.get(name, TASKS)]
 CASES = [(*pair, None) for pair in SERVED] + [("erm", SUBJECTS, "resnet18"), ("erm", SUBJECTS, "dbn")]
 SMALL = {"d_model": 8, "d_hidden": 8, "d_electrode": 4, "width_factor": 1 / 16, "heads": 2, "depth": 1, "dropout": 0.1}
 SMALL |= {"kernel_scale": 0.2, "pool_size": 8, "pool_stride": 8, "batch_size": 16, "pretrain_epochs": 1, "lr": 0.01}
+SMALL |= {"image_size": 16}
 
 NETWORKS = [name for name in BUILT_IN if not issubclass(find_method(name), Classical)]
 NETWORK_CASES = [case for case in CASES if case[0] in NETWORKS]
@@ -60,6 +62,8 @@ def corpus(name, signal):
 def method_of(name, backbone, epochs):
     kind = find_method(name)
     values = SMALL | {"backbone": backbone or "mlp2", "epochs": epochs}
+    if name == "dgcnn":
+        values["d_electrode"] = 8  # with 4, and no normalisation, it needs more steps than the tests take
     return kind(**{key: value for key, value in values.items() if key in kind.model_fields})
 
 
@@ -169,7 +173,7 @@ def test_test_labels_change_only_the_scores(name, protocol, backbone, device):
     assert second.columns["accuracy"] == pytest.approx(1 - first.columns["accuracy"])
 
 
-@pytest.mark.parametrize(("name", "protocol", "backbone"), [case for case in CASES if case[0] != "nsdanet"])
+@pytest.mark.parametrize(("name", "protocol", "backbone"), [case for case in CASES if case[0] not in ADAPT_TO_TEST])
 def test_test_features_do_not_reach_the_weights(name, protocol, backbone):
     method = method_of(name, backbone, epochs=2)
     honest = last_stage_run(method, protocol)

@@ -20,8 +20,9 @@ OBJECTIVES = ["erm", "dann", "rsc", "mixup", "mmd", "coral", "group_dro"]
 
 def published_and_run(name):
     space = load_space(SPACES / name)
-    (table,), configs = space.published, Configs(space)
-    return table.scores, {label(swept) for swept, _ in configs.grid(table.study, configs.studies[table.study])}
+    (study,), configs = {table.study for table in space.published}, Configs(space)
+    scores = {config: row for table in space.published for config, row in table.scores.items()}
+    return scores, {label(swept) for swept, _ in configs.grid(study, configs.studies[study])}
 
 
 def mean_accuracy(folder, dataset, **params):
@@ -42,13 +43,13 @@ def test_table_one_gives_the_papers_row_averages():
 
 def test_table_two_gives_the_margins_that_the_paper_states():
     published, run = published_and_run("baselines.yaml")
-    assert published.keys() - run == {"method=gecnn", "method=e2stn"}
+    assert len(published) == 6 and published.keys() <= run
     for task, margin in {"seed->seed-iv": 0.1520, "seed-iv->seed": 0.1437, "seed-v->seed-iv": 0.1341}.items():
         assert published["method=cate"][task][0] - published["method=jcfa"][task][0] == pytest.approx(margin)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "n_trials"), [("generalization", 180), ("baselines", 216)])
+@pytest.mark.parametrize(("name", "n_trials"), [("generalization", 180), ("baselines", 288), ("emotion", 120)])
 def test_demo_runs(name, n_trials, tmp_path):
     done = cli("run", SPACES / f"{name}.yaml", "--demo", "--out", tmp_path / "out")
     assert done.returncode == 0, done.stderr
