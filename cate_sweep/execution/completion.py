@@ -63,6 +63,7 @@ def _where(diverged: pd.DataFrame) -> str:
 
 
 def _write_failures(path: Path, failures: list[tuple[Trial, str]]) -> None:
+    """Writes a file that names each failed trial and gives its error."""
     with atomic(path) as draft, draft.open("w", encoding="utf-8") as file:
         for trial, error in failures:
             names = f"{trial.task.title}, subject {trial.split.subject}, seed {trial.last.seed}"

@@ -67,7 +67,7 @@ class Driver:
             pack.options,
             pack.threads,
             pack.checkpoint_seconds,
-            keep_weights=any(each.has_heirs for each in stage_runs) or self._plan.space.keep_models,
+            keep_weights=any(each.has_dependents for each in stage_runs) or self._plan.space.keep_models,
             embedded=frozenset(embedded),
             inherited={id: self._weights(id) for id in parents},
             checkpoints={each.id: saved for each in stage_runs if (saved := self._checkpoints.read(each.id))},
@@ -92,13 +92,13 @@ class Driver:
         """Takes a running pack's progress: it stores any checkpoints, and updates the display."""
         self._shares[pack] = progress.share
         for stage_run, checkpoint in zip(pack.stage_runs, progress.checkpoints or (), strict=False):
-            if checkpoint:  # a model whose state arrays cannot hold has none
+            if checkpoint:  # It is empty if the model's state cannot be saved as arrays.
                 self._checkpoints.write(stage_run.id, checkpoint)
                 pack.attempts = 0  # a pack that makes progress may outlast any number of lost machines
         self._show()
 
     def _finish(self, pack: Pack, finished: list[Finished]) -> None:
-        """Stores a pack's weights and rows, given one result for each of its stage runs."""
+        """Stores a finished pack's weights and rows, deletes its checkpoints, and records any failed estimators."""
         results, failed = [], []
         for stage_run, outcome in zip(pack.stage_runs, finished, strict=True):
             if outcome.error:  # another attempt at a fit would raise the same error
@@ -121,7 +121,9 @@ class Driver:
         self._close(pack, pack.stage_runs, scores | {trial.id: None for trial, _ in failed})
 
     def _fail(self, pack: Pack, error: str) -> None:
-        """Takes a pack's error. Its stage runs are queued again or, after their last attempt, given up."""
+        """Logs a pack's error, and queues its stage runs again or, after their last attempt, records their trials as
+        failed.
+        """
         LogFile(self._store.folder / RAY_LOG).write(f"A pack of {len(pack.stage_runs)} failed:\n{error.strip()}\n\n")
         lost = self._queue.fail(pack)
         trials = [trial for stage_run in lost for trial in self._trials.pop(stage_run.id, [])]
@@ -148,7 +150,7 @@ class Driver:
         self._show()
 
     def _weights(self, id: str) -> dict:
-        """Reads the stored weights of a stage run that others start from."""
+        """Reads a parent stage run's stored weights, and raises `FileNotFoundError` if they are gone."""
         if (weights := self._stages.weights(id)) is None:
             raise FileNotFoundError(errno.ENOENT, "it was lost during the sweep", str(self._stages.path(id)))
         return weights

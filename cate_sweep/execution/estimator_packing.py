@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from cate_sweep.planning.costs import Costs
 from cate_sweep.planning.trials import StageRun
 
-_PACKS_PER_WORKER = 2  # at least, since the time of a fit is only a guess
-_LONGEST = 20.0  # seconds a pack
-_PACK_BYTES = 2**28  # of samples
+_PACKS_PER_WORKER = 2  # Each worker gets at least this many packs, since the time of a fit is only a guess.
+_LONGEST = 20.0  # A pack is full once its estimated time reaches this many seconds.
+_PACK_BYTES = 2**28  # A pack is also full once its samples take this many bytes.
 
 
 def group_estimators(

@@ -20,7 +20,7 @@ class Executor(Protocol):
 
 
 def is_less_work_than_starting_ray(plan: Plan) -> bool:
-    """Returns whether one core would finish the whole plan before Ray had started. A search may grow, so it is not."""
+    """Returns whether one core would finish the plan before Ray had started. It is False for an unfinished search."""
     seconds = 0.0
     for stage_run in plan.stage_runs.values():
         seconds += plan.costs.seconds(stage_run)

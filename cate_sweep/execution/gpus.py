@@ -17,7 +17,7 @@ _NO_DEVICES = 6  # the exit status of nvidia-smi where a scheduler or a containe
 
 
 class Driver(NamedTuple):
-    """What NVIDIA's driver says, whatever PyTorch can make of it."""
+    """What `nvidia-smi` reports, whether or not PyTorch can use it."""
 
     gpus: list[str]
     version: str | None = None
@@ -25,7 +25,7 @@ class Driver(NamedTuple):
 
 
 def query_driver() -> Driver:
-    """Asks `nvidia-smi`. A machine without that program counts as having no GPU."""
+    """Returns the GPUs and the driver's version or error, from `nvidia-smi`. Without that program there is no GPU."""
     command = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
@@ -59,6 +59,7 @@ def require_usable_gpus() -> None:
 
 
 def _why_unavailable(driver: Driver) -> str | None:
+    """Returns why PyTorch cannot start CUDA and how to fix that, or None if the machine has no GPU."""
     if driver.error:
         return f"This machine's NVIDIA driver does not work ({driver.error}). Restart it, or install the driver again."
     if not driver.gpus and not torch.cuda.device_count():
@@ -79,7 +80,10 @@ def _why_unavailable(driver: Driver) -> str | None:
 
 
 def _missing_kernels(index: int) -> str | None:
-    """A GPU runs the kernels of its own generation up to its own revision, and can compile PTX for any older one."""
+    """Returns a message with the fix if this PyTorch has no kernels for a GPU, or else None.
+
+    A GPU runs the kernels of its own generation up to its own revision, and can compile PTX for any older one.
+    """
     major, minor = torch.cuda.get_device_capability(index)
     own = 10 * major + minor
     built = [(kind, int(number)) for kind, number in re.findall(r"(sm|compute)_(\d+)", str(torch.cuda.get_arch_list()))]

@@ -32,13 +32,16 @@ class Capacity:
     """How much can train at once, counting the machines that an autoscaler may add."""
 
     devices: int  # GPUs, or else machines
-    cores: int  # of one machine
+    cores: int  # The cores of one machine.
     memory: float  # bytes of one device
     host_memory: float  # bytes of main memory for each device
 
 
 def choose_device(space: Space, cluster: Sequence[Machine] | None) -> Device:
-    """Resolves the space's `device`. `cluster` is None where the sweep runs on this machine."""
+    """Returns the device that the space's `device` stands for. `cluster` is None for a sweep on this machine.
+
+    Raises `InputError` if a GPU that is present or asked for here is unusable, or if "auto" meets an empty cluster.
+    """
     if space.device == "cpu":
         return "cpu"
     if cluster is None:
@@ -78,7 +81,10 @@ def this_machine() -> Machine:
 
 
 def capacity(machines: Sequence[Machine], device: Device) -> Capacity:
-    """Sums up machines. Where they differ, the smallest sets the size of a pack."""
+    """Returns the capacity of the machines that can train on a device. The smallest sets the cores and the memory.
+
+    If there is none yet, it assumes a small cluster.
+    """
     machines = _able_to_train(machines, device) or [_UNSEEN_MACHINE] * _UNSEEN_MACHINES
     cores = int(min(machine["CPU"] for machine in machines))
     devices = [int(machine["GPU"]) if device == "cuda" else 1 for machine in machines]
@@ -88,10 +94,12 @@ def capacity(machines: Sequence[Machine], device: Device) -> Capacity:
 
 
 def _gpu_memory() -> float:
+    """Returns the bytes of this machine's smallest GPU, or those of a T4 if it has none."""
     if not torch.cuda.is_available():
         return _UNSEEN_GPU_BYTES
     return min(torch.cuda.get_device_properties(index).total_memory for index in range(torch.cuda.device_count()))
 
 
 def _able_to_train(machines: Sequence[Machine], device: Device) -> list[Machine]:
+    """Returns the machines that have this kind of device."""
     return [machine for machine in machines if device == "cpu" or machine.get("GPU", 0) >= 1]

@@ -38,7 +38,7 @@ class Finished(NamedTuple):
 
     history: Arrays
     weights: Arrays | None
-    columns: dict[str, Any]  # of its trials' rows
+    columns: dict[str, Any]  # The values that it adds to its trials' rows.
     probabilities: np.ndarray | None = None  # None unless it is a last stage that stayed finite
     embeddings: np.ndarray | None = None
     by_subject: Sequence[dict[str, Any]] = ()  # the scores of each subject, where the model is tested on several

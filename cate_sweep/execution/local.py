@@ -31,6 +31,8 @@ def train_locally(
     """Trains stage runs as one pack, outside of any sweep, and returns their results.
 
     Their earlier stages are trained first, except for those whose id is in `known_weights`.
+
+    An estimator's error is raised as `RuntimeError`.
     """
     inherited = dict(known_weights or {})
     parents = {each.parent.id: each.parent for each in stage_runs if each.parent and each.parent.id not in inherited}

@@ -12,7 +12,7 @@ MODELS_LOG = "models.log"  # what the models print on Ray's workers
 
 
 class LogFile(io.TextIOBase):
-    """Appends to a file. It is never closed, since libraries keep the streams that they find, and it never fails."""
+    """A text stream that appends to a file and ignores write errors. It stays usable, since libraries keep streams."""
 
     def __init__(self, path: Path) -> None:
         self._path = path.absolute()

@@ -11,7 +11,7 @@ from cate_sweep.planning.costs import Costs
 from cate_sweep.planning.trials import StageRun
 from cate_sweep.store.stages import Stages
 
-ATTEMPTS = 3  # for a stage run on its own, since the fault may have been its machine's
+ATTEMPTS = 3  # A single stage run is tried this often, since a failure may be its machine's fault.
 
 
 class Queue:
@@ -62,7 +62,7 @@ class Queue:
     def finish(self, stage_run: StageRun, history: Arrays) -> None:
         """Marks a stage run as done, which makes those that start from it ready."""
         self._open.remove(stage_run.id)
-        if stage_run.has_heirs:
+        if stage_run.has_dependents:
             self.histories[stage_run.id] = history
             self._ready += self._waiting.pop(stage_run.id, [])
 
@@ -103,4 +103,4 @@ class Queue:
             seconds = len(pack.stage_runs) * self._costs.seconds(first)
             compiles = pack.options.compiled and first.stage.network not in self._networks
             self._networks.add(first.stage.network)
-            heapq.heappush(self._packs, (not compiles, not first.has_heirs, -seconds, next(self._order), pack))
+            heapq.heappush(self._packs, (not compiles, not first.has_dependents, -seconds, next(self._order), pack))

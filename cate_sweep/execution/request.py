@@ -14,7 +14,7 @@ ExecutorName = Literal["auto", "ray", "local"]
 class RunRequest:
     """A search space with the options of one run. See `cate_sweep.run` for their meaning."""
 
-    name: str  # of the search space in messages, which is its file's path
+    name: str  # What messages call the search space: usually its file's path.
     space: Space
     folder: Path
     demo: bool
@@ -39,7 +39,7 @@ class RunRequest:
 
     @property
     def is_likely_to_start_ray(self) -> bool:
-        """Whether to start Ray before planning. A folder that exists may be complete; a built-in dataset is large."""
+        """Whether to start Ray before planning: if Ray is required or a built-in dataset is used, in a new folder."""
         has_built_in_data = any(name not in self.space.datasets for name in self.space.dataset_names)
         is_large = self.executor == "auto" and has_built_in_data and self.space.data is not None
         return (self.needs_ray or is_large) and not (self.folder / "plan.parquet").exists()

@@ -150,7 +150,7 @@ def _method_revision(trial: Trial) -> str:
 
 
 def _notes(trial: Trial, metrics: Mapping[str, float]) -> str | None:
-    """Asks the method for its notes on a trial. A mistake in them must not cost the trial its scores."""
+    """Returns the method's notes on a trial, encoded for the store. If `notes()` raises, it warns and returns None."""
     try:
         return notes.encode(trial.config.method.notes(metrics))
     except Exception as error:
@@ -159,12 +159,14 @@ def _notes(trial: Trial, metrics: Mapping[str, float]) -> str | None:
 
 
 def _epochs(trial: Trial, stage: str, history: Arrays) -> Columns:
+    """Returns the columns of `epochs.parquet` for one stage of a trial, with a row for each epoch."""
     n = len(history["loss"])
     metrics = {name: values.astype(float).tolist() for name, values in history.items()}
     return metrics | {"trial_id": [trial.id] * n, "stage": [stage] * n, "epoch": range(1, n + 1)}
 
 
 def _predictions(result: Result) -> Columns:
+    """Returns the columns of `predictions.parquet` for a trial, with a row for each of its test samples."""
     split, probabilities = result.trial.split, result.last.probabilities
     assert probabilities is not None
     probabilities = probabilities[split.place_in_fold()[1]]
@@ -178,6 +180,7 @@ def _predictions(result: Result) -> Columns:
 
 
 def _embeddings(result: Result) -> Columns:
+    """Returns the columns of `embeddings.parquet` for those of a trial's test samples whose features were kept."""
     split, embeddings = result.trial.split, result.last.embeddings
     assert embeddings is not None
     places, (_, own) = embedded_rows(result.trial.last.split.sizes[2]), split.place_in_fold()

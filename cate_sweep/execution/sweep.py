@@ -63,6 +63,7 @@ class Sweep:
             return report_completion(Results(folder), plan, len(remaining), failures)
 
     def _train(self, store: Store, trials: list[Trial]) -> list[tuple[Trial, str]]:
+        """Trains these trials while showing progress, and returns those that failed, each with its error."""
         plan, executor = self._plan, self._choose_executor()
         debugging = self._request.executor == "local"
         with Display(bar=not debugging) as display:  # a bar would draw over a debugger's prompt
@@ -76,6 +77,7 @@ class Sweep:
             return driver.failures
 
     def _choose_executor(self) -> Executor:
+        """Returns the executor that was asked for. Under "auto", a tiny sweep trains locally and any other on Ray."""
         if self._request.needs_ray:
             return self._ray
         if self._request.executor == "local" or is_less_work_than_starting_ray(self._plan):
@@ -91,6 +93,7 @@ def _earlier_dtype(folder: Path) -> str | None:
 
 
 def _write_space(plan: Plan, path: Path) -> None:
+    """Writes the search space as YAML, with the parameters that all configs share under `params`."""
     space = plan.space.model_copy(update={"params": plan.configs.shared_params()})
     with atomic(path) as draft:
         draft.write_text(yaml_text.dump(space.document()), encoding="utf-8")

@@ -27,7 +27,7 @@ from cate_sweep.source_code import names_file
 
 _CARD_KEY = "cate_sweep"
 _CHUNK_VALUES = 2**20
-_TOLERANCE = 1e-3  # of the largest reference output, or of 1
+_TOLERANCE = 1e-3  # An output may differ by this share of the largest reference output, or of 1 if that is larger.
 _USE_THE_COPY = "Name the file as it was then, of which the sweep keeps a copy under code/, or export again."
 
 
@@ -40,7 +40,7 @@ class Card(BaseModel):
     method: str
     method_class: str
     revision: str
-    code_hash: str | None = None  # of a user's files
+    code_hash: str | None = None  # A hash of the code of a user's method.
     params: dict[str, Any]
     context: Context
     shape: Shape
@@ -52,10 +52,10 @@ class Card(BaseModel):
     clip_windows: int | None
     kept_windows: int | None
     scaling: Scaling
-    keeps_means: bool = True  # of raw windows. Format 1 has no such field, and always kept them
+    keeps_means: bool = True  # Whether raw windows keep their means, as they always did in format 1.
     origin: Origin | None = None  # the preprocessing; None in format 1, and where the dataset held only features
-    file_options: FileOptions = FileOptions()  # with which the training files were read
-    events: tuple[str, ...] | None = None  # of format 1, in place of `origin`
+    file_options: FileOptions = FileOptions()  # The options with which the training files were read.
+    events: tuple[str, ...] | None = None  # Format 1 has this and `clip` in place of `origin`.
     clip: tuple[float, float] | None = None
 
 
@@ -94,7 +94,10 @@ class Decoder:
         return cls(card, weights, scaler, arrays.get("reference"))
 
     def model(self, method_name: str | None = None) -> Model:
-        """Returns the trained model, ready to predict. A user's method is run only if the caller names its file."""
+        """Returns the trained model, ready to predict. A user's method is run only if the caller names its file.
+
+        Raises `InputError` if that name is missing, or if the method has changed since the model was trained.
+        """
         card = self.card
         if method_name is None and card.method not in BUILT_IN:
             where = "path/to/" if names_file(card.method) else ""
@@ -130,12 +133,14 @@ class Decoder:
         return replace(self, reference=self._reference_logits(model))
 
     def _matches_reference(self, model: Model) -> bool:
+        """Returns whether the model reproduces the stored outputs on the fixed input. It is True if none are stored."""
         if self.reference is None:
             return True
         tolerance = _TOLERANCE * max(1, np.nan_to_num(np.abs(self.reference)).max())
         return np.allclose(self._reference_logits(model), self.reference, rtol=0, atol=tolerance, equal_nan=True)
 
     def _reference_logits(self, model: Model) -> np.ndarray:
+        """Returns the model's outputs on four fixed, noise-like samples."""
         shape = 4, *self.card.shape.sample
         samples = np.sin(np.arange(math.prod(shape), dtype=float) ** 1.5).reshape(shape)  # noise without a generator
         with torch.no_grad():

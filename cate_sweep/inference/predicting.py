@@ -21,7 +21,7 @@ from cate_sweep.source_code import name_definition
 
 log = logging.getLogger(__name__)
 
-_USUAL_AMPLITUDE = 20.0  # microvolts, for a model that does not know its training data's
+_USUAL_AMPLITUDE = 20.0  # This many microvolts are assumed where a model does not record its training data's amplitude.
 
 
 def predict(
@@ -84,6 +84,7 @@ def predict(
 
 
 def _features(data: NewData, card: Card) -> Corpus:
+    """Reads a feature table, and raises `InputError` if it lacks a channel or a band that the model needs."""
     corpus = data.features(card.channels)
     for kind, needed, found in ("channels", card.channels, corpus.channels), ("bands", card.bands, corpus.bands):
         if lacking := [name for name in needed if name not in found]:

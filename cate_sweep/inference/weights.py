@@ -25,6 +25,7 @@ def recover_weights(results: Results, trial: Trial, row: dict[str, Any]) -> Iter
     epochs = results.table("epochs", ["stage", "loss"], [row["trial_id"]]).to_pandas()
 
     def of(stage_run: StageRun) -> Iterator[Arrays]:
+        """Yields the stored weights that may be this stage run's. If there are none, it trains the stage run again."""
         losses = epochs["loss"][epochs["stage"] == stage_run.stage.name].to_numpy()
         ids = [stage_run.id] if trial.id == row["trial_id"] else stages.with_losses(losses)
         kept = [weights for id in ids if (weights := stages.weights(id)) is not None]
@@ -42,7 +43,7 @@ def recover_weights(results: Results, trial: Trial, row: dict[str, Any]) -> Iter
 
 
 def _train(stage_run: StageRun, inherited: dict[str, Arrays], row: dict[str, Any]) -> Arrays:
-    """Trains a stage run in this process, with the options that the row records, so that it rounds alike."""
+    """Trains a stage run in this process, with the row's options so that it rounds alike, and returns its weights."""
     log.info("Training the '%s' stage again, since its weights were not kept.", stage_run.stage.name)
     device = "cuda" if row["device"].startswith("cuda") and torch.cuda.is_available() else "cpu"
     is_plain = Costs().of(stage_run).plain_because is not None

@@ -50,7 +50,7 @@ class StageRun:
         return self.stage.sees_labels
 
     @property
-    def has_heirs(self) -> bool:
+    def has_dependents(self) -> bool:
         """Whether other stage runs may start from its weights, as calibration does even from a tested model."""
         return not self.is_last or self.split.is_base
 

@@ -1,1 +1,1 @@
-"""All that touches Ray."""
+"""The Ray Tune executor. No other package imports Ray to train."""

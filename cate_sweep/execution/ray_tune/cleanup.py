@@ -21,7 +21,7 @@ def cleanup_process(folder: str) -> Iterator[int]:
 
 
 def _clean_up(folder: str) -> None:
-    """Waits until the driver writes a line or dies, and then cleans up."""
+    """Waits until the driver writes a line or dies, then kills this process group and removes the folder."""
     sys.stdin.readline()
     group = os.getpgrp()
     if os.fork():

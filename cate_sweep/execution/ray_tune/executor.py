@@ -53,6 +53,7 @@ class RayExecutor(ExitStack):
             tune_packs(driver, slots, self._mailbox or self._start_mailbox(), shares_files=not self._address)
 
     def _start_mailbox(self) -> Any:
+        """Starts the mailbox actor, which is killed when the executor exits, and returns its handle."""
         import ray
 
         from cate_sweep.execution.ray_tune.mailbox import start_mailbox

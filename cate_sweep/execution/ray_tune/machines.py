@@ -24,7 +24,11 @@ def live() -> list[Machine]:
 
 
 def expected(wait: bool) -> list[Machine]:
-    """Returns the machines to plan for. If nothing says what kind will come, `wait` gives the first minutes to join."""
+    """Returns the machines to plan for, including those that the autoscaler may add.
+
+    If the cluster's config does not give their resources and `wait` is set, it waits up to five minutes for one to
+    join.
+    """
     configured = _configured()
     if _with_cpus(configured):
         if not live():
@@ -41,7 +45,10 @@ def expected(wait: bool) -> list[Machine]:
 
 
 def _configured() -> list[Machine]:
-    """Returns the head and all its possible workers, from the file that `ray up` leaves. A lab's have no resources."""
+    """Returns the resources of the head and of each possible worker, from the file that `ray up` leaves on the head.
+
+    The list is empty without that file. On a cluster of your own machines, the file gives no resources.
+    """
     import ray
 
     here = ray.get_runtime_context().get_node_id()

@@ -11,13 +11,13 @@ from importlib import import_module
 from pathlib import Path
 
 MODULE = "cate_sweep_preload"  # the name of the copy
-OPT_OUT = "CATE_SWEEP_NO_PRELOAD"  # a variable that keeps a worker light
+OPT_OUT = "CATE_SWEEP_NO_PRELOAD"  # A worker with this environment variable preloads nothing.
 
 _MOST_WORKERS = 8  # Ray starts one for each core, and the plan may not need them all
 
 
 def _claim_place() -> bool:
-    """Returns whether this worker is among the first few."""
+    """Claims one of the `_MOST_WORKERS` places for preloading by creating a file, and returns whether one was free."""
     for place in range(_MOST_WORKERS):
         with suppress(FileExistsError):
             Path(__file__).with_name(f"preloaded-{place}").touch(exist_ok=False)

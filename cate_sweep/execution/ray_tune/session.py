@@ -42,7 +42,10 @@ _WORKER_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD
 
 @contextmanager
 def private() -> Iterator[str]:
-    """Ray's processes that start in this block talk over loopback only, and end with it. Yields their folder."""
+    """Makes any Ray that starts in the block listen on loopback only and end with the block. Yields its folder.
+
+    Raises `InputError` if this process is already connected to Ray.
+    """
     with patch.dict(os.environ, _SETTINGS | _WORKER_SETTINGS | _PRIVATE_SETTINGS):
         os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)  # without one, Ray writes a token into the home folder
         os.environ.pop("RAY_ADDRESS", None)
@@ -94,7 +97,10 @@ def joined(address: str) -> Iterator[None]:
 
 
 def _checked_address(address: str) -> str:
-    """Returns the address as HOST:PORT once something has answered there. Ray would try a dead one for minutes."""
+    """Returns the address as HOST:PORT once something has answered there. Ray would try a dead one for minutes.
+
+    Raises `InputError` if the address is malformed or nothing answers.
+    """
     try:
         if address == "auto":
             address = ray_private.address_of_local_cluster()

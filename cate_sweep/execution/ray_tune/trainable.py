@@ -1,4 +1,4 @@
-"""What Tune calls on a worker."""
+"""The function that Tune runs on a worker for each pack."""
 
 import io
 import traceback
@@ -10,9 +10,9 @@ from ray import tune
 
 from cate_sweep.execution.ray_tune.shipping import receive
 
-MESSAGES = "messages"  # the key of a Tune result under which they travel
+MESSAGES = "messages"  # A Tune result holds the worker's messages under this key.
 
-_MOST_PRINTED = 2**20  # characters between two reports
+_MOST_PRINTED = 2**20  # At most this many printed characters are kept between two reports.
 
 
 def train_pack(config: dict[str, Any], mailbox: Any) -> None:
@@ -22,6 +22,7 @@ def train_pack(config: dict[str, Any], mailbox: Any) -> None:
 
 
 def _batches_of_messages(mailbox: Any, job_id: str) -> Iterator[list]:
+    """Fetches a job and trains it. Yields each message in a list, after a `Printed` if the models printed anything."""
     # These import PyTorch. Doing that only now lets Tune start the other workers meanwhile.
     from cate_sweep.execution.messages import Failed, Printed
     from cate_sweep.execution.worker import work

@@ -25,7 +25,7 @@ from cate_sweep.execution.ray_tune.shipping import JobSender
 from cate_sweep.execution.ray_tune.trainable import MESSAGES, train_pack
 
 _PACKS_PER_TUNER = 2000  # Tune keeps all its trials and scans them at each step, so a long sweep takes several Tuners
-_MOST_CRASHES = 3  # of Ray or Tune themselves, before the sweep gives up
+_MOST_CRASHES = 3  # The sweep gives up after Ray or Tune itself has crashed this many times.
 
 
 def tune_packs(driver: Driver, slots: int, mailbox: Any, shares_files: bool) -> None:
@@ -43,7 +43,7 @@ def tune_packs(driver: Driver, slots: int, mailbox: Any, shares_files: bool) -> 
 
 
 class _StopTuner(Exception):
-    """Ends a Tuner without the snapshot that it would write to resume from. A sweep resumes from its own folder."""
+    """Raised to end a Tuner before it writes its resume snapshot, which a sweep does not need."""
 
 
 class _TunerRun(TrialProgressCallback):  # this base class displaces Tune's own, which prints a line for each pack
@@ -62,7 +62,10 @@ class _TunerRun(TrialProgressCallback):  # this base class displaces Tune's own,
         self._error: BaseException | None = None
 
     def run(self) -> bool:
-        """Runs the Tuner to its end. Returns False if Ray crashed; the packs that were out then count as failed."""
+        """Runs the Tuner to its end, and returns False if Ray crashed. Its unfinished packs then count as failed.
+
+        Any other error, such as a full disk or an interrupt, is raised.
+        """
         trainable = tune.with_resources(partial(train_pack, mailbox=self._sender.mailbox), _resources)
         tune_config = tune.TuneConfig(
             search_alg=_PackSearcher(self),
@@ -89,8 +92,11 @@ class _TunerRun(TrialProgressCallback):  # this base class displaces Tune's own,
         return False
 
     def next_config(self, trial_id: str) -> dict[str, Any] | None:
-        """Takes a pack from the driver, and returns the config of a Tune trial for it. None means not now."""
-        with self._errors_kept():
+        """Takes a pack from the driver, and returns the config of a Tune trial for it.
+
+        It returns None if no pack is ready, or if this Tuner has had its `_PACKS_PER_TUNER`.
+        """
+        with self._errors_deferred():
             if self._n_taken >= _PACKS_PER_TUNER or (pack := self._driver.take()) is None:
                 return None
             self._n_taken += 1
@@ -100,12 +106,14 @@ class _TunerRun(TrialProgressCallback):  # this base class displaces Tune's own,
         raise _StopTuner
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        with self._errors_kept():
+        """Gives a starting Tune trial its pack, and leaves that pack's job in the mailbox."""
+        with self._errors_deferred():
             self._assign_pack(trial)
             self._sender.send(trial.trial_id, self._driver.job(self._running[trial.trial_id]))
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any) -> None:
-        with self._errors_kept():
+        """Passes a worker's messages to the driver."""
+        with self._errors_deferred():
             pack = self._running[trial.trial_id]
             for message in result.pop(MESSAGES).content:  # popped, since Tune would keep it
                 if isinstance(message, Completed | Failed):
@@ -114,8 +122,8 @@ class _TunerRun(TrialProgressCallback):  # this base class displaces Tune's own,
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         """Fails the pack of a Tune trial that has ended without a last message, which means that its worker died."""
-        with self._errors_kept():
-            self._assign_pack(trial)  # a worker that can never start must not be asked for without end
+        with self._errors_deferred():
+            self._assign_pack(trial)  # This counts a failed start as an attempt, so that retries end.
             if pack := self._running.pop(trial.trial_id, None):
                 cause = f"{trial.get_error() or ''}\nIts worker died, perhaps for lack of memory."
                 self._driver.receive(pack, Failed(cause))
@@ -124,7 +132,7 @@ class _TunerRun(TrialProgressCallback):  # this base class displaces Tune's own,
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         """Stops the Tuner once it has nothing left to do, or after an error or a signal."""
-        with self._errors_kept():
+        with self._errors_deferred():
             self._check_signals()
             is_idle = not (self._unstarted or self._running)
             if is_idle and (self._n_taken >= _PACKS_PER_TUNER or not self._driver.has_packs):
@@ -135,13 +143,14 @@ class _TunerRun(TrialProgressCallback):  # this base class displaces Tune's own,
             raise _StopTuner
 
     def _assign_pack(self, trial: Trial) -> None:
+        """Gives a Tune trial the first waiting pack that needs its resources, unless it has had one."""
         if trial.trial_id in self._unstarted:
             self._unstarted.remove(trial.trial_id)
             self._running[trial.trial_id] = self._waiting[trial.config["threads"], trial.config["gpus"]].popleft()
 
     @contextmanager
-    def _errors_kept(self) -> Iterator[None]:
-        """Keeps an error, such as a full disk, for the end of the step. Tune would wrap it, or blame the trial."""
+    def _errors_deferred(self) -> Iterator[None]:
+        """Catches the block's error and saves the first for `run` to handle. Tune would wrap it, or blame the trial."""
         try:
             yield
         except BaseException as error:
@@ -156,7 +165,7 @@ def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
 
 
 class _PackSearcher(tune.search.Searcher):
-    """A searcher that searches nothing: it asks the driver whether a pack is ready."""
+    """A Tune searcher that suggests one trial for each pack that the driver has ready."""
 
     def __init__(self, run: _TunerRun) -> None:
         super().__init__()
