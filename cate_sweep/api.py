@@ -38,7 +38,7 @@ def run(
         data: The folder of the built-in datasets. By default, the space's `data` key or `CATE_SWEEP_DATA`.
         out: The folder for the results. By default, `results/<name>`.
         demo: Whether to run the space's small `demo` version, on simulated data.
-        overrides: Changes to the file, as `{"params.lr": 1e-3}` or `["params.lr=1e-3"]`.
+        overrides: Values to use in place of the file's, as `{"params.lr": 1e-3}` or `["params.lr=1e-3"]`.
         executor: "ray" trains through Ray Tune. "local" trains in this process, one plain step at a time, so that
             `print`, `breakpoint()` and profilers work. "auto" uses Ray unless the whole sweep takes only seconds.
         address: A Ray cluster to join, such as "auto". By default, the sweep runs on this machine.
@@ -98,13 +98,17 @@ def _request(
     address: str | None,
     pack: int | None,
 ) -> RunRequest:
+    """Loads the search space, and returns it with the run's options. Raises `InputError` for a mistake in either."""
     space = _with_data(load_space(source, demo, overrides, datasets), data, demo)
     folder = Path(out) if out else Path("results", space.name)
     return RunRequest(name_of(source), space, folder, demo, executor, address, pack)
 
 
 def _with_data(space: Space, data: PathLike | None, demo: bool) -> Space:
-    """Returns the space with the folder of its built-in datasets, which for a demo are simulated."""
+    """Returns the space with the folder of its built-in datasets, which for a demo are simulated.
+
+    A demo's space also gets "-demo" after its name, and is not compiled. A demo with `data` raises `InputError`.
+    """
     if not demo:
         root = data or space.data or os.environ.get("CATE_SWEEP_DATA")
         return space.model_copy(update={"data": Path(root).expanduser().resolve() if root else None})

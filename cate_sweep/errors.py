@@ -1,4 +1,4 @@
-"""The errors that users are meant to read."""
+"""The exceptions that are shown to users as a message, without a traceback, and a helper for misspelled names."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,7 +10,7 @@ class InputError(Exception):
 
 
 class Incomplete(Exception):
-    """A sweep that ended without a score for every trial. `results` holds those that it has."""
+    """Raised if some trials of a sweep could not run, or all diverged. `results` holds the trials that did end."""
 
     def __init__(self, message: str, results: Any) -> None:
         super().__init__(message)
@@ -18,7 +18,7 @@ class Incomplete(Exception):
 
 
 def suggest(word: object, known: Iterable[object]) -> str:
-    """Returns a sentence that offers the known name nearest to `word`, or else lists the known names."""
+    """Returns "Did you mean ...?" with the known name closest to `word` or, if none is close, a list of up to 40."""
     names = [str(name) for name in known]
     if nearest := get_close_matches(str(word).lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"

@@ -1,4 +1,4 @@
-"""Writes files so that a crash never leaves half of one."""
+"""File helpers: the cache folder, atomic writes and deletion."""
 
 import os
 import shutil
@@ -21,7 +21,11 @@ def cache_folder(name: str) -> Path:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yields a draft path. The file or flat folder written there becomes `path` whole, or not at all."""
+    """Yields a temporary path to write to, and renames it to `path` if the block ends without an error.
+
+    A crash therefore never leaves a half-written `path`. The block may write a file, or a folder without subfolders.
+    Missing parent folders are created, and an `OSError` from the write names `path`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{DRAFT}{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
@@ -40,7 +44,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def _sync(folder: Path) -> None:
-    """Flushes a folder's list of names to the disk."""
+    """Flushes a folder's entries to the disk, where the file system supports that."""
     with suppress(OSError):  # some file systems do not support it
         descriptor = os.open(folder, os.O_RDONLY)
         try:

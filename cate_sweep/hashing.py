@@ -22,7 +22,10 @@ def digest(*values: object) -> str:
 
 
 def _as_json(value: object) -> object:
-    """Stands in for a value that JSON cannot hold. Bulk data is replaced by its own SHA-256."""
+    """Converts a NumPy value, bytes or a path for JSON, and raises `TypeError` for anything else.
+
+    Bytes and numeric arrays are replaced by their SHA-256.
+    """
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray):

@@ -1,4 +1,4 @@
-"""The `cate-sweep` command: parse, call, print."""
+"""The `cate-sweep` command. Each subcommand parses its arguments, calls the library and prints the result."""
 
 import gc
 import logging
@@ -52,6 +52,7 @@ def main() -> None:
 
 
 def _exit_with(status: int, message: object) -> None:
+    """Prints an error to standard error, with control characters escaped, and exits with this status."""
     text = "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in str(message))
     print(f"Error: {text}", file=sys.stderr)
     sys.exit(status)

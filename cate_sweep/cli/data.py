@@ -16,7 +16,7 @@ def check(
     path: Annotated[Path, typer.Argument(metavar="DIR|SPACE", help="A folder of data, or a search space.")],
     data: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where a search space's built-in datasets lie."),
+        typer.Option(metavar="DIR", help="The folder that holds a search space's built-in datasets."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, keyed by dataset.")] = False,
 ) -> None:
@@ -44,9 +44,11 @@ def check(
 @app.command()
 def simulate(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder that holds no real data.")],
-    dataset: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this one. Can be repeated.")] = None,
-    small: Annotated[bool, typer.Option("--small", help="The size of the demo's corpora.")] = False,
-    seed: Annotated[int, typer.Option(help="Another seed gives other subjects.")] = 0,
+    dataset: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Simulate only this dataset. Repeatable.")
+    ] = None,
+    small: Annotated[bool, typer.Option("--small", help="Make them as small as those of --demo.")] = False,
+    seed: Annotated[int, typer.Option(help="The random seed of the simulation.")] = 0,
 ) -> None:
     """Write simulated corpora in the layouts of the real downloads. The largest are full-size only when named."""
     from cate_sweep.data import BUILT_IN

@@ -103,6 +103,7 @@ def as_rows(corpus: Corpus, sfreq: float | None) -> dict[str, str]:
 
 
 def _in_folder(folder: Path) -> dict[str, Dataset]:
+    """Returns the datasets to look for in a folder: all built-in ones, and each recordings.csv in or just below it."""
     datasets = {name: find_dataset(name)() for name in BUILT_IN}
     for table in sorted([*folder.glob("recordings.csv"), *folder.glob("*/recordings.csv")]):
         datasets[str(table.relative_to(folder))] = RecordingsTable(recordings=table)
@@ -110,6 +111,8 @@ def _in_folder(folder: Path) -> dict[str, Dataset]:
 
 
 def _in_space(space: Space) -> dict[str, Dataset]:
+    """Returns the datasets that a search space defines or names in its tasks, by name."""
+
     def built_in(name: str) -> Dataset:
         kind = find_dataset(name)
         return kind.parse(_params_of(kind, "dataset", space), "params")
@@ -128,7 +131,7 @@ def _params_of(schema: type[Schema], part: str, space: Space) -> dict[str, Any]:
 
 
 def _read(loader: CorpusLoader, parameters: Preprocessing) -> tuple[Corpus, float | None]:
-    """Returns the dataset's features or, where its windows are too short for those, its raw EEG."""
+    """Returns the dataset's features, or its raw EEG if the windows are too short for those, and its sampling rate."""
     corpus = None
     if not (loader.holds_features or parameters.bands):
         with suppress(InputError):  # any other cause comes up again below
@@ -138,13 +141,16 @@ def _read(loader: CorpusLoader, parameters: Preprocessing) -> tuple[Corpus, floa
 
 
 def _clip_rows(corpus: Corpus) -> np.ndarray:
+    """Returns the index of each clip's first row."""
     return starts(np.arange(len(corpus.x)), corpus.subject, corpus.session, corpus.clip)
 
 
 def _clips_by_class(corpus: Corpus) -> dict[str, int]:
+    """Returns the number of clips of each class."""
     counts = Counter(corpus.label[_clip_rows(corpus)].tolist())
     return {label: counts[label] for label in corpus.classes}
 
 
 def _some(items: list[str], most: int) -> str:
+    """Joins the first `most` items with commas, and adds "..." if there are more."""
     return ", ".join(items if len(items) <= most else [*items[:most], "..."])

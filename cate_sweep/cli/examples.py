@@ -8,7 +8,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def copy_templates(folder: Path) -> Iterator[tuple[Path, bool]]:
-    """Yields each file's new path, and whether it was written: one that exists is left alone."""
+    """Copies the examples into a folder, and yields each path with whether it was written. It overwrites nothing."""
     root = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent  # a wheel, or a checkout
     for source in sorted([*root.glob("search_spaces/*.*"), *root.glob("cluster/*.*")]):
         path = folder / source.relative_to(root)

@@ -22,7 +22,9 @@ def export(
     fold: Choice = None,
     seed: Choice = None,
     trial: Choice = None,
-    method: Annotated[str | None, typer.Option(metavar="FILE.py:CLASS", help="Your own method, if it moved.")] = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="FILE.py:CLASS", help="Your method's file, if it has moved.")
+    ] = None,
 ) -> None:
     """Write one trial's model, with its preprocessing, scaling, channels and classes."""
     selection = {"study": study, "config": config, "task": task, "subject": subject, "session": session}
@@ -33,7 +35,9 @@ def export(
 def predict(
     model: Annotated[Path, typer.Argument(help="A file from 'export'.")],
     recording: Annotated[Path, typer.Argument(help="A recording, or a feature table.")],
-    method: Annotated[str | None, typer.Option(metavar="FILE.py:CLASS", help="Your own method, if it is one.")] = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="FILE.py:CLASS", help="The model's method, if it is your own.")
+    ] = None,
     event: Annotated[list[str] | None, typer.Option(help="An annotation that starts a clip. Repeatable.")] = None,
     units: Annotated[
         str | None, typer.Option(help="The unit of its numbers, such as uV, if its header is wrong.")

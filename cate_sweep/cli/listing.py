@@ -10,6 +10,7 @@ from cate_sweep.schema import Schema
 
 
 def list_parameters(method: str | None = None) -> str:
+    """Returns the parameters of one method or, by default, of all built-in methods, protocols and preprocessing."""
     entries: dict[str, type[Schema]] = {name: find_method(name) for name in ([method] if method else BUILT_IN)}
     if not method:
         entries |= {f"protocol {name}": protocol for name, protocol in PROTOCOLS.items()}
@@ -18,6 +19,7 @@ def list_parameters(method: str | None = None) -> str:
 
 
 def _entry(title: str, schema: type[Schema]) -> str:
+    """Returns a heading with the schema's summary, and a line for each parameter with its default and choices."""
     about = (schema.__doc__ or "").strip().partition("\n")[0]
     lines = [f"{title}: {about}" if about else title]
     for name, field in schema.model_fields.items():

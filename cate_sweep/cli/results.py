@@ -14,7 +14,7 @@ Folder = Annotated[
 
 def summarize(
     folder: Folder = None,
-    format: Annotated[str, typer.Option(metavar="table|markdown|latex|csv", help="How to print.")] = "table",
+    format: Annotated[str, typer.Option(metavar="table|markdown|latex|csv", help="The output format.")] = "table",
     metric: Annotated[
         list[str] | None,
         typer.Option(
@@ -24,7 +24,7 @@ def summarize(
             show_default="accuracy",
         ),
     ] = None,
-    study: Annotated[str | None, typer.Option(metavar="NAME", help="Only this study.")] = None,
+    study: Annotated[str | None, typer.Option(metavar="NAME", help="Summarize only this study.")] = None,
 ) -> None:
     """Print each study's scores, with intervals and paired tests."""
     from cate_sweep.report import summarize

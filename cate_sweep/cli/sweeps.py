@@ -9,24 +9,32 @@ import typer
 import cate_sweep
 
 DataOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where the built-in datasets lie. Also CATE_SWEEP_DATA.")
+    Path | None, typer.Option(metavar="DIR", help="The folder of the built-in datasets. Or set CATE_SWEEP_DATA.")
 ]
 
 
 def run(
     space: Annotated[Path, typer.Argument(help="The search space, a YAML file.")],
     data: DataOption = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default results/<name>.")] = None,
-    demo: Annotated[bool, typer.Option("--demo", help="Run it small, on simulated data.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder for the results. By default, results/<name>.")
+    ] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Run a small version of the sweep on simulated data.")] = False,
     overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change the file: params.lr=1e-3.")
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Override a value for this run, as in params.lr=1e-3. Repeatable."
+        ),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and train nothing.")] = False,
     executor: Annotated[
         str, typer.Option(metavar="auto|ray|local", help="local trains in this process, for debugging.")
     ] = "auto",
     address: Annotated[str | None, typer.Option(help="A Ray cluster to join, such as auto.")] = None,
-    pack: Annotated[int | None, typer.Option(metavar="N", help="Trials in one Ray Tune trial.")] = None,
+    pack: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The most trials that one worker trains together. Automatic by default."),
+    ] = None,
 ) -> None:
     """Train the trials of a search space. Running it again trains only what is missing."""
     options: dict[str, Any] = {"data": data, "out": out, "demo": demo, "overrides": overrides or ()}

@@ -47,6 +47,7 @@ def findings() -> Iterator[Finding]:
 
 
 def _check_gpus() -> Iterator[Finding]:
+    """Yields findings on the NVIDIA driver and on each GPU, or the reason why PyTorch cannot use them."""
     driver = query_driver()
     if driver.version:
         yield Finding("ok", "Driver", f"NVIDIA {driver.version}")
@@ -62,6 +63,7 @@ def _check_gpus() -> Iterator[Finding]:
 
 
 def _check_ray() -> Finding:
+    """Starts a private Ray, runs one task on a worker, and returns a finding on its resources."""
     with session.embedded():
         import ray
 
@@ -83,6 +85,8 @@ def _multiply_on_worker() -> float:
 
 
 def _check_compiler() -> Finding:
+    """Returns a finding on whether a compiled step on the CPU agrees with an uncompiled one."""
+
     def check() -> Finding:
         (network, *_) = example_networks()
         if notices := compare_with_cpu(network, Options(compiled=True)):
@@ -102,6 +106,7 @@ def _check_training(topic: str, device: str) -> Iterator[Finding]:
 
 
 def _check_networks(topic: str, options: Options) -> Finding:
+    """Trains every example network with these options, and returns one finding on whether all match the CPU."""
     way = f"{'stacked' if options.stacked else 'alone'}, in {options.compute_dtype}"
     fix = "compute_dtype=float32" if options.compute_dtype == "bfloat16" else "device=cpu"
     hint = (
@@ -118,6 +123,7 @@ def _check_networks(topic: str, options: Options) -> Finding:
 
 
 def _dtypes(device: str) -> list[ComputeDtype]:
+    """Returns the dtypes that a device supports in hardware. The last is its default."""
     return ["float32", "bfloat16"] if has_bfloat16(device) else ["float32"]
 
 

@@ -78,12 +78,14 @@ def compare_with_cpu(network: Network, options: Options) -> list[str]:
 
 
 def _member(stage: Stage, sample: tuple[int, ...]) -> Member:
+    """Returns a pack member for the stage, with a few batches of two-class noise whose samples have this shape."""
     domains = (_STEPS * _BATCH_SIZE,) * (2 if stage.by_domain else 1)
     x, other = np.random.default_rng(0).normal(size=(2, sum(domains), *sample)).astype(np.float32)
     return Member(stage, Data(Shape(sample, 2, len(domains)), x, np.arange(len(x)) % 2, domains, other))
 
 
 def _train(member: Member, options: Options) -> tuple[Outcome, list[str]]:
+    """Trains a member, as two copies if stacked, and returns its outcome and the engine's notices."""
     with numerical_settings(threads=1):
         trainer = Trainer([member] * (2 if options.stacked else 1), 0, options)
         list(trainer.run())

@@ -24,7 +24,7 @@ def tensors_of(model: Model) -> tuple[Tensors, Tensors]:
 
 
 def stack_of_one(model: Model) -> tuple[Tensors, Tensors]:
-    """Returns a copy of what `tensors_of` does, with a first axis of one member."""
+    """Returns copies of the tensors of `tensors_of`, each with a new first axis of length 1."""
     weights, others = ({name: each.detach().clone()[None] for name, each in part.items()} for part in tensors_of(model))
     return weights, others
 
@@ -71,12 +71,16 @@ class FunctionalModel:
         return self._evaluate(lambda model, x: model.features(x).flatten(1), tensors, x, mixed=False)
 
     def _evaluate(self, action: Callable[[Model, Tensor], Tensor], tensors: Tensors, x: Tensor, mixed: bool) -> Tensor:
+        """Returns `action(model, x)` for each member, in evaluation mode and without gradients."""
         self._set_training(False)
         with torch.no_grad():
             return self._call(action, tensors, x, mixed)
 
     def _call(self, action: Callable[[Model, Any], Any], tensors: Tensors, inputs: Any, mixed: bool) -> Any:
-        """Returns `action(model, inputs)` for each member, with the model holding that member's tensors."""
+        """Returns `action(model, inputs)` for each member, with the model holding that member's tensors.
+
+        Raises `RuntimeError` if the model assigns a new tensor to one of its buffers.
+        """
         device = next(iter(tensors.values())).device
 
         def one_member(tensors: Tensors, inputs: Any) -> Any:
@@ -94,6 +98,7 @@ class FunctionalModel:
 
     @contextmanager
     def _modes(self, device: torch.device, mixed: bool) -> Iterator[None]:
+        """Sets the default device, the layout of normalisation inputs and the precision for the block."""
         with ExitStack() as modes:
             if device.type != "cpu":
                 modes.enter_context(device)  # so that a model's `torch.arange` lands on that device too

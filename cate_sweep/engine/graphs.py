@@ -21,6 +21,7 @@ class _Recording(NamedTuple):
     output: Tensor
 
     def replay(self, inputs: Sequence[Tensor]) -> Tensor:
+        """Runs the graph on these inputs, and returns a copy of its output."""
         for recorded, given in zip(self.inputs, inputs, strict=True):
             recorded.copy_(given)
         self.graph.replay()
@@ -36,7 +37,7 @@ class GraphRecorder:
     """
 
     def __init__(self, state: Sequence[Tensor]) -> None:
-        """`state` has every tensor that the functions change in place."""
+        """Takes as `state` every tensor that the functions change in place."""
         self.failure: str | None = None
         self._state = state
         self._stream = torch.cuda.Stream()
@@ -45,7 +46,7 @@ class GraphRecorder:
         self._recordings: dict[Hashable, _Recording] = {}
 
     def call(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-        """Returns `function(*inputs)`."""
+        """Returns `function(*inputs)`. The third call with a shape records a graph, and later calls replay it."""
         key = function.__name__, inputs[0].shape
         if self.failure:
             return function(*inputs)
@@ -58,7 +59,10 @@ class GraphRecorder:
             return self._call_and_record(key, function, inputs)
 
     def _call_and_record(self, key: Hashable, function: Callable[..., Tensor], inputs: Sequence[Tensor]) -> Tensor:
-        """Returns the unrecorded call's output, and leaves the state as that call left it."""
+        """Calls the function, records it, and keeps the recording if it agrees. Otherwise it sets `failure`.
+
+        It returns the unrecorded call's output, and leaves the state as that call left it.
+        """
         before = [tensor.clone() for tensor in self._state]
         recorded_inputs, first_inputs = ([tensor.clone() for tensor in inputs] for _ in range(2))
         with _synchronizations() as found:
@@ -86,6 +90,7 @@ class GraphRecorder:
         return _Recording(graph, inputs, output)
 
     def _restore(self, values: Sequence[Tensor]) -> None:
+        """Copies these values into the tensors of the state."""
         for tensor, value in zip(self._state, values, strict=True):
             tensor.copy_(value)
 
@@ -113,7 +118,7 @@ def _synchronizations() -> Iterator[list[str]]:
 
 
 def _agree(found: Tensor, expected: Tensor) -> bool:
-    """Compares row by row, so that the huge or missing values of a diverged member say nothing of the others."""
+    """Returns whether two tensors agree row by row. Rows that are not finite, as after a divergence, are skipped."""
     if not expected.is_floating_point():
         return torch.equal(found, expected)
     size, error = (torch.linalg.vector_norm(rows, dim=-1) for rows in (expected, found - expected))

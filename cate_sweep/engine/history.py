@@ -1,4 +1,4 @@
-"""Each member's metrics epoch by epoch, and what follows from them: its rate, its best epoch and its last one."""
+"""Each member's metrics by epoch, which decide its learning rate, its best epoch and when it stops early."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ class History:
 
     def __init__(self, stages: Sequence[Stage], metrics: Sequence[str]) -> None:
         size = len(stages)
-        self._lr = np.array([stage.lr for stage in stages], float)  # before the cosine
+        self._lr = np.array([stage.lr for stage in stages], float)  # The rate before the cosine schedule is applied.
         self._is_cosine = np.array([stage.schedule == "cosine" for stage in stages])
         self._n_epochs = stages[0].epochs
         self.best_epoch = np.zeros(size, int)
@@ -94,6 +94,7 @@ class History:
         return {name: values[place, :length] for name, values in self._metrics.items()}
 
     def _reduce_lr_on_plateau(self, loss: np.ndarray) -> None:
+        """Does what `ReduceLROnPlateau.step` does, for each member that has a `plateau_patience`."""
         better = loss < self._lowest_loss * (1 - _PLATEAU_THRESHOLD)
         self._lowest_loss[better] = loss[better]
         self._stale_epochs[:] = np.where(better, 0, self._stale_epochs + 1)

@@ -35,6 +35,7 @@ class MixedPrecision(TorchFunctionMode):
 def _in_bfloat16(
     layer: Callable, input: Tensor, weight: Tensor, bias: Tensor | None = None, *rest: Any, **named: Any
 ) -> Tensor:
+    """Applies a linear layer or a convolution in bfloat16, adds its bias in float32, and returns float32."""
     output = layer(input.bfloat16(), weight.bfloat16(), None, *rest, **named)
     if bias is None:
         return output.float()

@@ -45,7 +45,7 @@ class Learner:
         return metrics
 
     def evaluating(self, reported: bool = False) -> AbstractContextManager[None]:
-        """Surrounds calls of `logits` or, if `reported`, of the two below. A stacked model needs nothing there."""
+        """Returns the context in which to evaluate. It does nothing here, and exists to match `PlainLearner`."""
         return nullcontext()
 
     def logits(self, x: Tensor) -> Tensor:
@@ -64,7 +64,7 @@ class Learner:
         return self._with_axis(self._steps.model.features(tensors, self._without_axis(x)))
 
     def keep(self, members: np.ndarray) -> None:
-        """Makes the present weights of these members their reported ones."""
+        """Saves the current weights of the members at these indices as the ones to report."""
         if self.reported is not self.weights and len(members):
             places = torch.as_tensor(members, device=self.like.device)
             for kept, present in zip(self.reported.changing.values(), self.weights.changing.values(), strict=True):
@@ -85,6 +85,7 @@ class Learner:
             tensor[place] = torch.tensor(checkpoint[name])
 
     def _state(self) -> Tensors:
+        """Returns the live tensors that a checkpoint holds: the weights, the optimiser's state and any best weights."""
         groups = {"weights": self.weights.changing, "optimizer": self.optimizer.state}
         if self.reported is not self.weights:
             groups["best"] = self.reported.changing
@@ -107,7 +108,10 @@ class Learner:
         return self._with_axis(self._steps.model.logits(tensors, self._without_axis(x)))
 
     def _call(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
-        """Calls the function, through its CUDA graph where there is one."""
+        """Calls the function, through its CUDA graph where there is one.
+
+        If recording fails, it adds a notice for the user and stops using graphs.
+        """
         if self._recorder is None:
             return function(*inputs)
         output = self._recorder.call(function, *inputs)
@@ -117,6 +121,7 @@ class Learner:
         return output
 
     def _for_model(self, tensors: Tensors) -> Tensors:
+        """Applies `_without_axis` to each tensor."""
         return {name: self._without_axis(tensor) for name, tensor in tensors.items()}
 
     def _without_axis(self, tensor: Tensor) -> Tensor:
@@ -124,4 +129,5 @@ class Learner:
         return tensor if self._steps.options.stacked else tensor[0]
 
     def _with_axis(self, tensor: Tensor) -> Tensor:
+        """Adds the axis of members back where the model is not stacked."""
         return tensor if self._steps.options.stacked else tensor[None]

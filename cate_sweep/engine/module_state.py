@@ -38,13 +38,13 @@ class Snapshot:
 
     @property
     def is_outdated(self) -> bool:
-        """Whether anything may have changed since. A generator of the module's own is taken to have."""
-        return self._has_generator or not all(_equals(*pair) for pair in self._copies)
+        """Whether anything may have changed since the snapshot. It is always true if a random generator was found."""
+        return self._has_generator or not all(_is_unchanged(*pair) for pair in self._copies)
 
     def restore(self) -> None:
-        """Undoes every change since the snapshot was taken."""
+        """Undoes every change since the snapshot was taken, except to random generators and sparse tensors."""
         for value, copy in self._copies:
-            if _equals(value, copy):
+            if _is_unchanged(value, copy):
                 continue
             if isinstance(value, Tensor):
                 value.data = copy.clone()
@@ -55,7 +55,7 @@ class Snapshot:
                 (value.update if isinstance(value, dict | set) else value.extend)(copy)
 
     def _copy(self, value: Any) -> Iterable[object]:
-        """Copies one object, and returns those that it holds."""
+        """Adds a shallow copy of one object to the snapshot, and returns the objects that it holds."""
         if isinstance(value, Tensor):
             if value.layout == torch.strided:
                 self._copies.append((value, value.detach().clone()))
@@ -80,7 +80,12 @@ class Snapshot:
         return ()
 
 
-def _equals(value: Any, copy: Any) -> bool:
+def _is_unchanged(value: Any, copy: Any) -> bool:
+    """Returns whether a value still matches its copy.
+
+    Tensors and arrays are compared by their numbers. A container matches only if it holds the very same objects, so a
+    change inside one of its items is not noticed here.
+    """
     if isinstance(value, dict):
         return len(value) == len(copy) and all(value.get(key, copy) is item for key, item in copy.items())
     if isinstance(value, Tensor):
@@ -100,17 +105,17 @@ def attributes(model: nn.Module) -> dict[str, Any]:
 
 
 def is_storable(value: object) -> bool:
-    """Whether `to_arrays` stores a value."""
+    """Returns whether `to_arrays` can store a value: a dense tensor, a bool, an int or a float."""
     return value.layout == torch.strided if isinstance(value, Tensor) else type(value) in _NUMBERS.values()
 
 
 def to_array(tensor: Tensor) -> np.ndarray:
-    """Returns a copy of a tensor. NumPy has no bfloat16, so that becomes float32."""
+    """Returns a copy of a tensor as a NumPy array. NumPy has no bfloat16, so that becomes float32."""
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True).copy()
 
 
 def to_arrays(model: nn.Module) -> Arrays:
-    """Returns each of a module's tensors and numbers as an array, under "TYPE/NAME"."""
+    """Returns a module's tensors and numbers as arrays under "TYPE/NAME", and its `requires_grad` flags."""
     arrays = {"requires_grad": np.array([weight.requires_grad for weight in model.parameters()])}
     for name, value in attributes(model).items():
         if isinstance(value, Tensor) and is_storable(value):
@@ -136,6 +141,6 @@ def load_arrays(model: nn.Module, arrays: Arrays, device: str) -> None:
         tensor = torch.tensor(array, dtype=getattr(torch, kind.removesuffix("_tensor")))
         if not isinstance(old := present.get(name), Tensor):
             setattr(model.get_submodule(path), attribute, tensor.to(device))
-        elif not _equals(old, tensor := tensor.to(old.device)):
+        elif not _is_unchanged(old, tensor := tensor.to(old.device)):
             fits = (old.shape, old.dtype) == (tensor.shape, tensor.dtype) and 0 not in old.stride()
             old.data = old.data.copy_(tensor) if fits else tensor

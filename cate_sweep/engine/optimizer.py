@@ -48,7 +48,7 @@ class StackOptimizer:
             self._groups[setting] = [*([tensor[rows] for rows in slices] for tensor in tensors), list(counters)]
 
     def clip(self) -> None:
-        """Does what `clip_grad_norm_` does to each member's gradient, if the stage asks for it."""
+        """Scales each member's gradient down to its `clip_norm`, as `clip_grad_norm_` does, if the stage has one."""
         if self._max_norms is not None:
             norms = torch.linalg.vector_norm(self.gradient, dim=1, keepdim=True)
             self.gradient.mul_((self._max_norms / (norms + 1e-6)).clamp(max=1))

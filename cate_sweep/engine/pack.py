@@ -40,7 +40,8 @@ class Data:
     validation: tuple[Samples, np.ndarray] | None = None  # samples and labels
     test: Samples | None = None
     keep_best: bool = False  # end with the weights of the best epoch on validation, not those of the last
-    score: Callable[[np.ndarray, np.ndarray], float] | None = None  # of labels and probabilities; None is accuracy
+    # Maps labels and probabilities to the validation score. None means accuracy.
+    score: Callable[[np.ndarray, np.ndarray], float] | None = None
 
 
 @dataclass(frozen=True)

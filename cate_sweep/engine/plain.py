@@ -57,6 +57,7 @@ class PlainSteps:
             yield
 
     def _try_out(self, stage: Stage, shape: Shape) -> None:
+        """Runs a forward and a backward pass on made-up samples, and sets `metrics` and `is_fused` from them."""
         batch = Batch(*(part[0].to(self.options.device) for part in made_up_batch(stage, shape, 2, self.dtype)))
         with muted():
             model = self.build(stage, shape).train()
@@ -88,13 +89,13 @@ class PlainLearner:
         self._steps_taken = 0
         self._keeps_best = member.keeps_earlier_weights
         self._best: Snapshot | None = None
-        self._newest: Snapshot | None = None  # of the end of the last epoch
+        self._newest: Snapshot | None = None  # The state at the end of the latest epoch.
         self._unstorable = self._unstorable_attributes()
         known = [*model.modules(), *model.parameters(), *model.buffers()]
         self._first_unstorable = Snapshot(self._unstorable.values(), without=known)
 
     def start_epoch(self, rates: Sequence[float], steps_taken: int) -> None:
-        """Sets the learning rate, and the number of steps in the epochs before."""
+        """Sets the learning rate and the number of earlier steps, and puts the model into training mode."""
         self._optimizer.param_groups[0]["lr"] = rates[0]
         self._steps_taken, self._newest = steps_taken, None
         self._seed_generators(is_training=False)
@@ -146,7 +147,7 @@ class PlainLearner:
             return self._model.features(x[0]).flatten(1).to(self.like)[None]
 
     def keep(self, members: np.ndarray) -> None:
-        """Makes the present state the reported one, if the member is named."""
+        """Saves the model's current state as the one to report, unless `members` is empty."""
         if self._keeps_best and len(members):
             self._best = self._newest or Snapshot([self._model])
 
@@ -172,7 +173,7 @@ class PlainLearner:
         return arrays
 
     def restore(self, place: int, checkpoint: Arrays) -> None:
-        """Takes the state that `checkpoint` returned."""
+        """Loads the model's, the optimiser's and the best epoch's state from what `checkpoint` returned."""
         if best := _group(checkpoint, "best/"):
             load_arrays(self._model, best, self._device)
             self._best = Snapshot([self._model])
@@ -185,15 +186,18 @@ class PlainLearner:
 
     @contextmanager
     def _at_best(self) -> Iterator[None]:
+        """Gives the model its best epoch's state, if one was kept, for the length of the block."""
         now = Snapshot([self._model])
         (self._best or now).restore()
         yield
         now.restore()
 
     def _seed_generators(self, is_training: bool) -> None:
+        """Seeds the global generators from the number of steps taken, differently for training and evaluation."""
         seed_generators(self._first_seed + 2 * self._steps_taken + is_training, self._device)
 
     def _unstorable_attributes(self) -> dict[str, object]:
+        """Returns the model's attributes that a checkpoint cannot hold: all but dense tensors and numbers."""
         return {name: value for name, value in attributes(self._model).items() if not is_storable(value)}
 
 
@@ -205,4 +209,5 @@ def _optimizer(model: Model, stage: Stage, is_fused: bool) -> torch.optim.Optimi
 
 
 def _group(arrays: Arrays, prefix: str) -> Arrays:
+    """Returns the arrays whose names start with `prefix`, with that prefix removed."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -1,4 +1,4 @@
-"""Running a stage on a few made-up samples before training, to see whether it trains, and on which step."""
+"""Runs a stage on a few made-up samples before training, to check that it trains and whether it can be stacked."""
 
 import torch
 from torch import Tensor
@@ -47,7 +47,10 @@ def _check(stage: Stage, shape: Shape, batch: Batch, predicts: bool) -> str | No
 
 
 def _first_loss(stage: Stage, shape: Shape, batch: Batch, predicts: bool) -> Tensor:
-    """Takes a new model's plain step, so that a mistake in it raises the error that its author knows."""
+    """Returns a new model's loss on a batch, after a plain forward and backward pass from seed 0.
+
+    Raises `UnsupportedModelError` if the engine cannot train the model. The model's own errors pass through.
+    """
     seed_generators(0)
     model = stage.build(shape, seed=0).float()
     name, weights = type(model).__name__, dict(model.named_parameters())
@@ -72,6 +75,7 @@ def _first_loss(stage: Stage, shape: Shape, batch: Batch, predicts: bool) -> Ten
 
 
 def _check_predictions(model: Model, x: Tensor, n_classes: int) -> None:
+    """Raises `UnsupportedModelError` unless the model returns one tensor of shape (samples, classes)."""
     with torch.no_grad():
         logits = model.eval()(x)
         if has_features(type(model)):
@@ -85,7 +89,10 @@ def _check_predictions(model: Model, x: Tensor, n_classes: int) -> None:
 
 
 def _check_uses_label_loss(model: Model, batch: Batch) -> None:
-    """Refuses a loss on which class weights and label smoothing would have no effect. It spoils the model."""
+    """Raises `UnsupportedModelError` if class weights and label smoothing would have no effect on the loss.
+
+    It finds out by setting them to NaN, so the model is unusable afterwards.
+    """
     regularizer = regularizer_of(model)
     assert regularizer
     for name, buffer in regularizer.named_buffers():
@@ -99,6 +106,7 @@ def _check_uses_label_loss(model: Model, batch: Batch) -> None:
 
 
 def _check_inherits(model: Model, parent: Model) -> None:
+    """Loads marker values into the model as `parent`'s weights, and raises `UnsupportedModelError` if none arrives."""
     model.inherit({name: torch.full_like(weight, _MARK) for name, weight in parent.state_dict().items()})
     if not any((weight == _MARK).all() for weight in model.state_dict().values()):
         raise UnsupportedModelError(

@@ -28,7 +28,7 @@ class Regularizer(nn.Module):
         self.rates: tuple[str, ...] = ()
 
     def set_rates(self, rates: Mapping[str, float]) -> None:
-        """Takes those of `RATES` that are not zero."""
+        """Stores the stage's non-zero `RATES` as buffers. The time shift is converted from seconds to time points."""
         self.rates = tuple(rates)
         for name, rate in rates.items():
             self._hold(name, round(rate * (self.sfreq or 1)) if name == "time_shift" else rate)
@@ -61,4 +61,5 @@ class Regularizer(nn.Module):
         return -(targets * F.log_softmax(logits, 1)).sum(1)
 
     def _hold(self, name: str, value: float | np.ndarray) -> None:
+        """Registers a value as a buffer that is left out of the `state_dict`."""
         self.register_buffer(name, torch.tensor(value, dtype=torch.float64), persistent=False)

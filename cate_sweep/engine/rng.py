@@ -54,6 +54,7 @@ class PresampledRng(TorchFunctionMode):
         return self.pools[kind].narrow(0, start, count).view(tuple(size)).clone()
 
     def _dropout(self, x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+        """Does what `F.dropout` does, with numbers from the uniform pool and never in place."""
         if not training or p == 0:
             return x
         return x * (self.take(UNIFORM, x.shape) >= p).to(x.dtype).mul(1 / (1 - p))

@@ -34,7 +34,7 @@ def shuffled(size: int, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _rows_per_epoch(stage: Stage, size: int) -> int:
-    """Leaves out a last batch of one sample, since batch statistics and contrasts need two."""
+    """Returns how many of `size` rows an epoch uses. A last batch of one is dropped, since BatchNorm needs two."""
     return size - 1 if size > 1 and size % stage.batch_size == 1 else size
 
 

@@ -17,7 +17,7 @@ from cate_sweep.engine.steps import Steps
 
 
 def epochs_done(member: Member) -> int:
-    """Returns the number of epochs that a member's checkpoint has behind it."""
+    """Returns the number of epochs that a member had finished at its checkpoint, or 0 if it has none."""
     return int(member.checkpoint["history/epochs"]) if member.checkpoint else 0
 
 
@@ -80,7 +80,7 @@ class Stack:
         self._start_epoch()
 
     def checkpoints(self) -> Iterator[Arrays]:
-        """Yields each member's state, or nothing for one that must start anew. Call it only between two epochs."""
+        """Yields each member's state, or an empty dict if it cannot be saved. Call it only between two epochs."""
         state = self._state()
         for place in range(len(self._members)):
             own = {name: tensor[place].numpy(force=True).copy() for name, tensor in state.items()}
@@ -104,12 +104,14 @@ class Stack:
             )
 
     def _start_epoch(self) -> None:
+        """Resets the epoch's running totals, updates `alive`, and gives the learner the new learning rates."""
         self._totals.zero_()
         self._rows_seen = 0
         self.alive = self._history.is_training
         self._learner.start_epoch(self._history.lr.tolist(), self.epochs * self._steps_per_epoch)
 
     def _validation_metrics(self, probabilities: np.ndarray, logarithms: np.ndarray) -> Arrays:
+        """Returns each member's validation loss, accuracy and score, from probabilities and their logarithms."""
         losses = -np.take_along_axis(logarithms, self._validation_labels[..., None], -1).mean((1, 2))
         accuracies = (probabilities.argmax(-1) == self._validation_labels).mean(-1)
         scores = accuracies.copy()
@@ -150,6 +152,7 @@ class Stack:
         return {f"{group}/{name}": tensor for group, tensors in groups.items() for name, tensor in tensors.items()}
 
     def _restore(self) -> None:
+        """Loads the checkpoint of each member that has one."""
         for place, member in enumerate(self._members):
             if member.checkpoint:
                 self._learner.restore(place, member.checkpoint)

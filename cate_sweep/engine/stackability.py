@@ -1,7 +1,8 @@
-"""Deciding whether a model may be stacked and compiled, or must take the plain step.
+"""Decides whether a model may be stacked and compiled, or must take the plain step.
 
-Stacking runs a model's Python once for many members, and compiling runs it once for all steps. That is right only for
-a model that is a function of its tensors. In any doubt the answer is the plain step, which is always right.
+Stacking runs a model's Python code once for many members, and compiling runs it once for all steps. Both are correct
+only if the model's outputs depend on nothing but its inputs, parameters and buffers. If that is in doubt, the model
+takes the plain step, which is slower but works for any model.
 """
 
 import warnings
@@ -19,9 +20,11 @@ from cate_sweep.engine.module_state import Snapshot
 from cate_sweep.engine.rng import CountingRng, PresampledRng, RandomPools, draw
 from cate_sweep.engine.torch_private import has_hooks, times_changed
 
-_TOLERANCE, _ROUNDING = 1e-3, 1e-5  # as shares of a tensor's own norm, and of the norm of all that are compared
+# A stacked result may differ from the plain one by `_TOLERANCE` times its own norm, plus `_ROUNDING` times the largest
+# norm among the compared tensors.
+_TOLERANCE, _ROUNDING = 1e-3, 1e-5
 
-# For words in an error of `vmap`, what the model does.
+# Maps a phrase in an error of `vmap` to the explanation that the user is given.
 _CAUSES = {
     "random": "it draws random numbers other than with torch.rand, torch.randn and nn.Dropout",
     "data-dependent control flow": "it has an 'if' on a tensor",
@@ -41,17 +44,18 @@ def why_not_stackable(model: Model, batch: Batch, predicts: bool) -> str | None:
 
     The batch is for a stack of one. The model may be changed.
     """
-    if reason := _in_its_structure(model):
+    if reason := _obstacle_in_structure(model):
         return reason
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _in_its_step(model, batch, predicts)
+            return _obstacle_in_step(model, batch, predicts)
     except Exception as error:  # whatever fails here may yet work on the plain step, which is tried next
         known = (cause for words, cause in _CAUSES.items() if words in str(error))
         return next(known, "it fails when stacked, with: " + str(error).partition("\n")[0][:120].rstrip("."))
 
 
-def _in_its_structure(model: Model) -> str | None:
+def _obstacle_in_structure(model: Model) -> str | None:
+    """Returns a reason against stacking that shows without running the model, such as a hook, or None."""
     if any(map(is_parametrized, model.modules())):
         return "it has a parametrization"
     if has_hooks(model):
@@ -63,7 +67,12 @@ def _in_its_structure(model: Model) -> str | None:
     return None
 
 
-def _in_its_step(model: Model, batch: Batch, predicts: bool) -> str | None:
+def _obstacle_in_step(model: Model, batch: Batch, predicts: bool) -> str | None:
+    """Runs a stacked and a plain step, and returns a reason against stacking, or None if there is none.
+
+    The reasons are that the results differ, or that the model changes its own state or draws from a global generator.
+    Errors of either step are raised.
+    """
     # The engine finds out on a copy which weights are trained, so the copy must work too.
     copy, twin = deepcopy(model), deepcopy(model)
     model.train()
@@ -94,6 +103,7 @@ def _in_its_step(model: Model, batch: Batch, predicts: bool) -> str | None:
 
 
 def _stacked_step(model: Model, batch: Batch, pools: RandomPools, predicts: bool) -> Tensors:
+    """Runs the model as a stack of one. Returns its loss, gradients, buffers and, if it `predicts`, its logits."""
     stacked, (weights, others) = FunctionalModel(model, stacked=True, mixed=False), stack_of_one(model)
     batch = Batch(*(part.clone() for part in batch))
     metrics, gradients = stacked.gradients(weights, others, batch._replace(x=batch.x.clone()), PresampledRng(pools))
@@ -106,6 +116,7 @@ def _stacked_step(model: Model, batch: Batch, pools: RandomPools, predicts: bool
 
 
 def _plain_step(model: Model, batch: Batch, pools: RandomPools) -> Tensors:
+    """Runs the real module forward and backward, and returns its loss, gradients and buffers by name."""
     with PresampledRng(pools):
         loss = step_metrics(model, batch)["loss"]
     loss.backward()
@@ -114,6 +125,7 @@ def _plain_step(model: Model, batch: Batch, pools: RandomPools) -> Tensors:
 
 
 def _agree(found: Tensors, expected: Tensors) -> bool:
+    """Returns whether both dicts have the same names, and tensors that are equal within the tolerances."""
     if found.keys() != expected.keys():
         return False
     rounding = _ROUNDING * max(map(_norm, expected.values()))
@@ -122,6 +134,7 @@ def _agree(found: Tensors, expected: Tensors) -> bool:
 
 
 def _norm(tensor: Tensor) -> float:
+    """Returns a tensor's L2 norm, counting NaN and infinite values as 0."""
     return float(tensor.detach().double().nan_to_num(0, 0, 0).norm())
 
 

@@ -17,8 +17,8 @@ from cate_sweep.engine.rng import CountingRng, PresampledRng, RandomPools
 from cate_sweep.engine.torch_private import times_changed
 from cate_sweep.engine.tracing import muted
 
-_CACHED_VALUES = 2**17  # so many inputs, with their activations, fit in a CPU's cache
-_MOST_ROWS = 512  # more would save no time, however small the samples are
+_CACHED_VALUES = 2**17  # This many input values, with their activations, fit in a CPU's cache.
+_MOST_ROWS = 512  # Evaluating more samples at once saves no time, however small they are.
 
 
 class StepInputs(NamedTuple):
@@ -33,6 +33,7 @@ class StepInputs(NamedTuple):
     pools: RandomPools
 
     def batch(self) -> Batch:
+        """Returns the `Batch` that the model's loss is given."""
         x, y, *other = self.samples
         return Batch(x, y, other[0] if other else x, self.step, self.step / self.n_steps)
 
@@ -98,13 +99,14 @@ class Steps:
         return self._gradients(inputs)
 
     def _gradients(self, inputs: StepInputs) -> list[Tensor]:
+        """Returns what `gradients` does, without compiling."""
         others = inputs.buffers | inputs.frozen
         metrics, gradients = self.model.gradients(inputs.trained, others, inputs.batch(), PresampledRng(inputs.pools))
         values = torch.stack([metrics[name].to(inputs.step.dtype) for name in self.metrics], -1)
         return [values, *(gradients[name] for name in inputs.trained)]
 
     def _compile(self, inputs: StepInputs) -> TensorFunction | None:
-        """Returns the step compiled for these inputs. Compiled code relies on strides, so each layout has its own."""
+        """Returns the step compiled for these inputs' strides. If that fails, it adds a notice and returns None."""
         key = inputs.step.shape, *(tensor.stride() for tensor in (*inputs.samples, *inputs.frozen.values()))
         if key not in self._compiled:
             example = tree_map(_separate_copy, inputs._replace(frozen={}))._replace(frozen=inputs.frozen)

@@ -60,6 +60,7 @@ class OperationTrace(DispatchMode):
         return {"dtype": str(value.dtype), "values": str(value.tolist())}
 
     def _number(self, tensors: Sequence[Tensor]) -> None:
+        """Gives each tensor the next number, by which `describe` refers to it."""
         for tensor in tensors:
             self._numbers[id(tensor)] = len(self._kept)
             self._kept.append(tensor)

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop, which all networks share."""
 
 import zlib
 from collections import defaultdict
@@ -99,6 +99,7 @@ class Trainer:
         return steps, [Learner(initializer.weights(stack), stack, steps, n_steps) for stack in stacks]
 
     def _in_members_order(self, items: list) -> list:
+        """Reorders items that are listed stack by stack into the order in which the members were given."""
         return [items[position] for position in np.argsort(self._places)]
 
     def _turns(self) -> Iterator[list[_Step]]:

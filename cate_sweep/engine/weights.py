@@ -91,6 +91,7 @@ class Initializer:
         )
 
     def _first_tensors(self, member: Member) -> Tensors:
+        """Returns a member's initial parameters and buffers by name, with its knobs and inherited weights."""
         # Only `inherit` changes parameters, so without it the copy can point to the original's.
         uncopied = {id(weight): weight for weight in self._model.parameters()} if member.inherited is None else {}
         model = member.stage.set_knobs(deepcopy(self._model, uncopied), member.data.y).to(self._dtype)
@@ -108,6 +109,7 @@ class Initializer:
         return tensor
 
     def _stacked(self, tensors: list[Tensor]) -> Tensor:
+        """Stacks the members' values of a frozen weight on the device. If all are one tensor, it is stored once."""
         if all(tensor is tensors[0] for tensor in tensors):
             return tensors[0].to(self._device).expand(len(tensors), *tensors[0].shape)
         return torch.stack(tensors).to(self._device)

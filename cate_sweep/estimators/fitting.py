@@ -102,6 +102,10 @@ class Fitter:
         return [self._outcomes[place] for place in range(len(self._members))]
 
     def _prepare(self, place: int, member: Member) -> _Fit | None:
+        """Builds a member's estimator and seeds any unset `random_state`. If that fails, it returns None.
+
+        The error is then stored as the member's outcome.
+        """
         with self._isolated([place]):
             model = member.stage.build(member.data.shape, self._seed)
             assert isinstance(model, Estimator)
@@ -131,7 +135,7 @@ class Fitter:
                 yield from self._fit_from(depth + 1, group, transformed, deepcopy)
 
     def _finish(self, fit: _Fit, inputs: _Inputs) -> Outcome:
-        """Fits a member's classifier, which is its last step, and predicts."""
+        """Fits a member's classifier, which is its last step, and returns its outcome with its predictions."""
         data, classifier = fit.member.data, fit.classifier
         n_classes = data.shape.n_classes
         classifier.fit(deepcopy(inputs.train), data.y.copy())
@@ -169,7 +173,11 @@ class Fitter:
 
     @contextmanager
     def _isolated(self, places: list[int]) -> Iterator[None]:
-        """Runs one step from the pack's seed. Its warnings become notices, and its error these members' outcome."""
+        """Seeds the global generators for the block, and restores them afterwards.
+
+        The block's warnings become notices. Its error is not raised, but stored as the outcome of the members at
+        `places`.
+        """
         states = np.random.get_state(), random.getstate()
         np.random.seed(self._seed)
         random.seed(self._seed)

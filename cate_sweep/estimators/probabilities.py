@@ -47,6 +47,7 @@ def log_of(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _predicted(classifier: Any, x: Any, n_classes: int) -> np.ndarray:
+    """Returns the class indices from `predict`, and raises `ValueError` if it gives anything else."""
     predicted = np.asarray(classifier.predict(x))
     if predicted.ndim != 1 or not np.isin(predicted, range(n_classes)).all():
         raise ValueError(f"{type(classifier).__name__}.predict must return one of the labels in y for each sample")

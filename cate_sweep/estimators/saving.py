@@ -14,7 +14,7 @@ import numpy as np
 from cate_sweep.engine.pack import Arrays
 
 _STATE = "state"
-_LIBRARIES = ("sklearn", "mne", "pyriemann")  # whose estimators may be restored where fitting has created them
+_LIBRARIES = ("sklearn", "mne", "pyriemann")  # Loading may create estimators of these libraries only.
 
 
 class _Unsupported(Exception):
@@ -40,6 +40,7 @@ def load(arrays: Arrays, unfitted: Any) -> tuple[Any, list[str]]:
 
 
 def _encode_estimator(estimator: Any, arrays: Arrays) -> dict[str, Any]:
+    """Returns an estimator as JSON data, naming the attributes that cannot be stored. Its arrays go into `arrays`."""
     attributes, lost = {}, {}
     for name, value in vars(estimator).items():
         try:
@@ -52,6 +53,7 @@ def _encode_estimator(estimator: Any, arrays: Arrays) -> dict[str, Any]:
 
 
 def _encode(value: Any, arrays: Arrays) -> Any:
+    """Returns a value as JSON data, and adds its arrays to `arrays`. Raises `_Unsupported` if it cannot be stored."""
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
         arrays[name := str(len(arrays))] = np.array(value, order="C")
         return {"array" if isinstance(value, np.ndarray) else "scalar": name}
@@ -91,6 +93,7 @@ class _Loader:
         return node
 
     def _fill(self, node: dict[str, Any], estimator: Any) -> Any:
+        """Sets an estimator's stored attributes and returns it. Those that stay missing are added to `lost`."""
         attributes, lost = vars(estimator), dict(node["lost"])
         for name, value in node["attributes"].items():
             try:
@@ -103,7 +106,10 @@ class _Loader:
 
 
 def _blank(module: str | None, name: str) -> Any:
-    """Returns an estimator without attributes. It imports no module, and calls no constructor."""
+    """Returns an estimator without attributes. It imports no module, and calls no constructor.
+
+    Raises `_Unsupported` unless the class is an estimator in an imported module of `_LIBRARIES`.
+    """
     from sklearn.base import BaseEstimator
 
     is_known = module in sys.modules and str(module).partition(".")[0] in _LIBRARIES
