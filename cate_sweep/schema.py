@@ -1,4 +1,4 @@
-"""Validates what users write, with errors that they can act on."""
+"""The base class that validates search spaces and parameters, and rewrites pydantic's errors as plain sentences."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -9,7 +9,7 @@ from cate_sweep.errors import InputError, suggest
 
 
 class Schema(BaseModel):
-    """A frozen pydantic model that refuses unknown keys, and suggests the nearest known one."""
+    """A frozen pydantic model that rejects unknown keys. Its error suggests the closest valid key."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -23,6 +23,7 @@ class Schema(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
+        """Returns the values unchanged, or raises `ValueError` for the first key that is not a field."""
         if isinstance(values, Mapping):
             for key in values:
                 if key not in cls.model_fields:
@@ -32,13 +33,14 @@ class Schema(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _refuse_bool_for_number(cls, value: Any, info: ValidationInfo) -> Any:
+        """Raises `ValueError` if a number's field is given true or false, which pydantic would read as 1 or 0."""
         if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation in (int, float):
             raise ValueError(f"should be a number, not {str(value).lower()}")
         return value
 
     @classmethod
     def parse(cls, values: object, where: object) -> Self:
-        """Validates values. The first mistake raises an `InputError` whose message starts with `where`."""
+        """Returns a validated instance. The first mistake raises an `InputError` whose message starts with `where`."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:

@@ -75,5 +75,5 @@ def _field(default: Any) -> tuple[Any, Any] | None:
 
 
 def _like(default: Any, value: Any) -> Any:
-    """Turns YAML's list into a tuple where the default is one."""
+    """Returns the value, as a tuple if it is a list and the default is a tuple. YAML has no tuples."""
     return tuple(value) if isinstance(default, tuple) and isinstance(value, list) else value

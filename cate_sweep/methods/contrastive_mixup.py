@@ -16,6 +16,7 @@ class ContrastiveMixupModel(ContrastiveEncoder):
     """An encoder that learns to tell which two samples a blend was made from, and in what shares."""
 
     def loss(self, batch: Batch) -> Tensor:
+        """Blends each sample with a random partner, and returns the share-weighted loss of identifying both."""
         x = batch.x
         partner = torch.rand(x.shape[0], device=x.device).argsort()
         share = symmetric_beta(self.knob("mixup_alpha"), 1)[0]

@@ -9,6 +9,7 @@ class CoralModel(MatchingModel):
     """Measures the distance between two domains by the means and covariances of their features."""
 
     def penalty(self, z: Tensor) -> Tensor:
+        """Returns the mean squared difference of means plus that of covariances, averaged over pairs of domains."""
         n_domains, n, d = z.shape
         means = z.mean(1)
         centred = (z - means[:, None]).flatten(0, 1)

@@ -15,6 +15,7 @@ _WIDTH = 256
 
 
 def _hidden(n_in: int) -> list[nn.Module]:
+    """Returns one hidden layer of the discriminator: a linear layer, BatchNorm and ReLU."""
     return [nn.Linear(n_in, _WIDTH), nn.BatchNorm1d(_WIDTH), nn.ReLU()]
 
 
@@ -32,6 +33,7 @@ class DannModel(BackboneClassifier):
         self.discriminator = nn.Sequential(*hidden, nn.Linear(_WIDTH, self.n_domains))
 
     def loss(self, batch: Batch) -> Metrics:
+        """Returns the label metrics and the discriminator's cross-entropy, which is also added to the loss."""
         z = self.features(torch.cat([batch.x, batch.other]) if self.against_source else batch.x)
         metrics = self.label_metrics(self.head(z[: batch.x.shape[0]]), batch.y)
         domain = torch.arange(z.shape[0], device=z.device) // (z.shape[0] // self.n_domains)
@@ -46,6 +48,7 @@ class Dann(BackboneMethod):
     adversary_weight: Weight = 1.0  # λ
 
     def stages(self, context: Context) -> list[Stage]:
+        """Returns stages whose domains are the subjects, or else source and target, or raises `InputError`."""
         knobs = {"adversary_weight": self.adversary_weight}
         if context.has_domains:
             return self._stages(DannModel, by_domain=True, knobs=knobs)

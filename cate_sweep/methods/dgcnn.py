@@ -36,6 +36,7 @@ class DgcnnModel(Model):
         return self.dropout(self.hidden(self.dropout(nodes.flatten(1))))
 
     def loss(self, batch: Batch) -> Metrics:
+        """Returns the label metrics and the sum of the parameters' L2 norms, which the loss adds by `norm_weight`."""
         metrics = self.label_metrics(self(batch.x), batch.y)
         norms = torch.stack([torch.linalg.vector_norm(weight) for weight in self.parameters()]).sum()
         return metrics | {"loss": metrics["loss"] + self.knob("norm_weight") * norms, "norm_loss": norms}
@@ -46,7 +47,7 @@ class Dgcnn(SupervisedMethod):
 
     d_electrode: Width = 64
     d_hidden: Width = 256
-    terms: int = Field(2, ge=2, le=16)  # of the Chebyshev series
+    terms: int = Field(2, ge=2, le=16)  # The number of terms of the Chebyshev series.
     dropout: DropoutRate = 0.5
     norm_weight: Weight = 0.01
     epochs: Epochs = 80

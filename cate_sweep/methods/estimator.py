@@ -18,12 +18,14 @@ class UsersEstimator(Estimator):
     may_adapt = True
 
     def make(self, arguments: dict[str, Any], signal: str) -> Any:
+        """Returns a new copy of the user's estimator, with these arguments in place of its defaults."""
         source = type(self).source
         if not _is_instance(source):
             return deepcopy(source(**arguments))  # a function may return the same steps each time
         return deepcopy(source).set_params(**arguments) if arguments else deepcopy(source)
 
     def check(self) -> None:
+        """Raises `InputError` unless the user's estimator is a classifier with `fit` and `predict`."""
         from sklearn.base import BaseEstimator, is_clusterer, is_regressor
 
         estimator = self.make(**self.settings)
@@ -36,7 +38,7 @@ class UsersEstimator(Estimator):
             )
 
     def reads_vectors(self, estimator: Any) -> bool:
-        """Features are always flattened. Raw EEG is only for scikit-learn's own estimators, which need two axes."""
+        """Returns whether samples are flattened: features always, and raw EEG if all steps are scikit-learn's own."""
         if self.settings["signal"] == "features":
             return True
         parameters = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
@@ -73,4 +75,5 @@ def estimator_method(definition: Definition) -> type[EstimatorMethod]:
 
 
 def _is_instance(value: object) -> bool:
+    """Returns whether a value is an estimator object, rather than a class or a function."""
     return hasattr(value, "fit") and not isinstance(value, type)

@@ -19,6 +19,7 @@ class GroupDroModel(BackboneClassifier):
         self.register_buffer("log_q", torch.zeros(shape.n_domains))
 
     def loss(self, batch: Batch) -> Metrics:
+        """Moves q towards the subjects with higher losses, and returns the accuracy and the q-weighted loss."""
         logits = self(batch.x)
         losses = self.by_domain(self.label_loss(logits, batch.y, reduction="none")).mean(1)
         self.log_q.copy_((self.log_q + self.knob("group_lr") * losses.detach()).log_softmax(0))

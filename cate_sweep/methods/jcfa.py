@@ -8,7 +8,7 @@ from cate_sweep.methods.method import Context, Positive, Share, Weight, Width
 from cate_sweep.methods.shared.contrastive import ContrastiveMethod, nt_xent
 from cate_sweep.methods.shared.layers import Head, Projector
 
-_RAISE = 0.1  # the most that a bin gains, as a share of the batch's highest
+_RAISE = 0.1  # A raised frequency bin gains at most this share of the batch's highest magnitude.
 
 
 class Branch(nn.Module):
@@ -52,7 +52,11 @@ class JcfaEncoder(Model):
         return spectrum + (raised * gain - removed * spectrum) / 2
 
     def contrast(self, x: Tensor) -> tuple[Tensor, Metrics]:
-        """Returns the electrodes' embeddings in both domains, and the losses L_T, L_F and L_A."""
+        """Returns the electrodes' time and frequency embeddings, concatenated, and a dict of losses.
+
+        The dict has L_T, L_F and L_A as "time_loss", "frequency_loss" and "align_loss", and their weighted sum as
+        "loss".
+        """
         spectrum, temperature = self.spectrum(x), self.knob("temperature")
         time_nodes, z_time, z_time_view = self.time(x, x + self.knob("noise_sd") * torch.randn_like(x))
         frequency_nodes, z_frequency, z_frequency_view = self.frequency(spectrum, self.spectrum_view(spectrum))
@@ -93,6 +97,7 @@ class JcfaClassifier(JcfaEncoder):
         return self.graph(torch.cat([self.time.encoder(x), self.frequency.encoder(self.spectrum(x))], -1))
 
     def loss(self, batch: Batch) -> Metrics:
+        """Returns the accuracy and the three contrastive losses. "loss" is their weighted sum plus cross-entropy."""
         nodes, contrasts = self.contrast(batch.x)
         metrics = self.label_metrics(self.head(self.graph(nodes)), batch.y)
         return contrasts | metrics | {"loss": metrics["loss"] + contrasts["loss"]}

@@ -13,7 +13,11 @@ class MixupModel(BackboneClassifier):
     """A classifier that trains on blends of two samples and of their labels."""
 
     def loss(self, batch: Batch) -> Tensor:
-        """Shuffles the subjects, or the samples of a lone subject, into a ring, and mixes each with the next."""
+        """Returns the cross-entropy on blended samples and labels.
+
+        The subjects, or the samples of a lone subject, are put in a random circular order, and each is mixed with the
+        next.
+        """
         n_groups = self.n_domains if self.n_domains > 1 else batch.x.shape[0]
         ring = torch.rand(n_groups, device=batch.x.device).argsort()
         partner = ring.roll(-1).index_select(0, ring.argsort())

@@ -13,6 +13,7 @@ class MmdModel(MatchingModel):
     """Measures the distance between two domains as the maximum mean discrepancy of their features."""
 
     def penalty(self, z: Tensor) -> Tensor:
+        """Returns the squared maximum mean discrepancy, averaged over all pairs of domains."""
         z = z.flatten(0, 1)
         gram = z @ z.T
         norms = gram.diagonal()  # so that a sample's distance from itself is exactly 0

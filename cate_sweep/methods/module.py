@@ -27,7 +27,7 @@ def _chs_info(shape: Shape) -> list[dict[str, Any]]:
     return info["chs"]
 
 
-# What a constructor is given, if it names it.
+# A user's constructor is given each of these arguments that its signature names.
 _GIVEN: dict[str, Callable[[Shape], Any]] = {
     "n_chans": lambda shape: shape.sample[0],
     "n_times": lambda shape: shape.sample[-1],
@@ -76,7 +76,7 @@ def makes_module(value: object) -> bool:
 
 
 def module_method(definition: Definition) -> type[ModuleMethod]:
-    """Returns the method that trains a user's module."""
+    """Returns the method that trains a user's module. Raises `InputError` for a `Model`, which needs its own method."""
     if isinstance(definition.value, type) and issubclass(definition.value, Model):
         raise InputError(f"{definition.name} is a Model. Name the Method whose stages train it.")
     method = adapt(ModuleMethod, definition, defaults_of(definition.value, _GIVEN))

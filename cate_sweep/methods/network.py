@@ -46,6 +46,7 @@ class NetworkMethod(Method):
         return Stage(name, model, **self._stage_fields() | fields)
 
     def _stage_fields(self) -> dict[str, Any]:
+        """Returns the method's training options as keyword arguments of `Stage`."""
         names = "epochs", "batch_size", "lr", "weight_decay", "optimizer", "patience", "class_weight", "label_smoothing"
         fields = {name: getattr(self, name) for name in names}
         if self.schedule == "plateau":
@@ -64,7 +65,7 @@ class RawNetworkMethod(NetworkMethod):
 
     signal = "raw"
 
-    time_shift: Weight = 0.0  # in seconds, at most
+    time_shift: Weight = 0.0  # The largest shift, in seconds.
     channel_dropout: DropoutRate = 0.0
     input_noise: Weight = 0.0  # a standard deviation, in the units of the scaled samples
     recombination: bool = False

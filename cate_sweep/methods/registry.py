@@ -63,7 +63,7 @@ def find_method(name: str) -> type[Method]:
 
 
 def _adapt(definition: Definition) -> type[Method]:
-    """Returns a method for something of a user's that is not one itself."""
+    """Returns a method for a user's module or estimator, and raises `InputError` for anything else."""
     if makes_module(definition.value):
         return module_method(definition)
     if isinstance(definition.value, nn.Module):
@@ -87,7 +87,7 @@ def user_files(method: type[Method]) -> UserFiles | None:
 
 
 def user_code_hash(method: type[Method], follow_built_ins: bool = True) -> str | None:
-    """Returns a hash of the code behind a user's method, or None for a built-in one.
+    """Returns a hash of the code behind a user's method, or None for a built-in method.
 
     Without `follow_built_ins`, it covers only the user's own files, and not the packages or layers that they use.
     """

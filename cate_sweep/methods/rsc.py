@@ -20,6 +20,7 @@ class RscModel(BackboneClassifier):
     """A classifier that mutes its most useful features, for the samples on which that hurts most."""
 
     def loss(self, batch: Batch) -> Metrics:
+        """Returns the accuracy on all features, and the loss with the top features muted where that hurts most."""
         z, y = self.features(batch.x), batch.y
         # A logit's gradient with respect to z is its class's row of the head, so a class has one mask.
         kept = below_top(self.head.weight.detach(), self.knob("drop_features")).to(z.dtype)

@@ -70,7 +70,11 @@ class StageChain:
                 )
 
     def trial(self, task: Task, split: Split, seed: int, dtype: ComputeDtype, known: dict[str, StageRun]) -> Trial:
-        """Returns the trial of one split and seed. It reuses the stage runs in `known`, and adds its new ones there."""
+        """Returns the trial of one split and seed. It reuses the stage runs in `known`, and adds its new ones there.
+
+        Unscaled inputs train in float32 in place of bfloat16, and estimators in float64. Raises `InputError` for a
+        training option that cannot work on the split.
+        """
         self._check_options(split)
         if dtype == "bfloat16" and split.view.scaling == "none":
             dtype = "float32"  # bfloat16 would round away small changes to large inputs

@@ -23,5 +23,6 @@ def describe_plan(plan: Plan, n_remaining: int, folder: Path, device: str) -> st
 
 
 def _span(values: tuple[int, ...]) -> str:
+    """Returns the range of the values as text, such as "90 to 120", or one number if all are equal."""
     low, high = min(values), max(values)
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"

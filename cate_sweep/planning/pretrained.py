@@ -8,7 +8,7 @@ from cate_sweep.engine.module_state import attributes, is_storable, to_array
 from cate_sweep.engine.tracing import muted
 from cate_sweep.hashing import digest
 
-_CHANCE = 0.01  # a tensor with a smaller share of equal values under two seeds has them by chance
+_CHANCE = 0.01  # If two seeds give equal values in at most this share of a tensor, that counts as chance.
 
 
 class PretrainedWeights:
@@ -29,6 +29,7 @@ class PretrainedWeights:
 
 
 def _hash(stage: Stage, shape: Shape) -> str | None:
+    """Builds the model from two seeds, and returns a hash of the values that both share, or None if building fails."""
     try:
         with muted():
             first, second = (attributes(stage.construct(shape, seed)) for seed in (0, 1))

@@ -15,7 +15,7 @@ class Candidate(NamedTuple):
     """Values to try, and for how long."""
 
     values: dict[str, Any]
-    share: float  # of the config's epochs; below 1 only in the early rungs of successive halving
+    share: float  # The share of the config's epochs, which is below 1 in the early rungs of halving.
 
 
 class Searcher:
@@ -67,6 +67,7 @@ class Searcher:
             self._rung += 1
 
     def _start_round(self) -> None:
+        """Asks Optuna for the next round's candidates, or for none once the budget is spent, and starts at rung 0."""
         size = min(self._search.per_round, self._search.budget - self._asked)
         self._asked += size
         trials = [self._study.ask() for _ in range(size)]
@@ -76,6 +77,7 @@ class Searcher:
 
 
 def _optuna_study(search: Search) -> Any:
+    """Returns a new Optuna study that maximises, with the search's seeded sampler. It silences Optuna's log."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -89,7 +91,7 @@ def _optuna_study(search: Search) -> Any:
 
 
 def _suggest(trial: Any, search: Search) -> dict[str, Any]:
-    """Asks an Optuna trial for a value from each range."""
+    """Returns a value from each range, as an Optuna trial suggests it. Floats are rounded to 4 significant digits."""
     values = {}
     for name, span in search.ranges.items():
         if span.choice:

@@ -18,12 +18,12 @@ _passed: dict[str, Any] = {}  # what was passed from Python and cannot be import
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    """Something of a user's that a search space names."""
+    """A user's class, function or object that a search space names, with where it came from."""
 
     value: Any
     name: str  # within its file or module
     files: UserFiles | None  # None unless it was named by its file
-    outside_hash: str  # of the code behind it that `files` do not hold, such as its package's version
+    outside_hash: str  # A hash of its code outside `files`, such as its package's version.
 
 
 def names_file(name: str) -> bool:
@@ -55,7 +55,10 @@ def find_definition(name: str) -> Definition:
 
 
 def name_definition(value: Any) -> str:
-    """Returns a name under which `find_definition` finds a class, a function or an object in this process."""
+    """Returns a name under which `find_definition` finds a class, a function or an object in this process.
+
+    A value that cannot be imported under that name is remembered for `find_definition`.
+    """
     if hasattr(value, "__qualname__"):
         place, attribute = value.__module__, value.__name__
         if files := files_of(place):
@@ -71,6 +74,7 @@ def name_definition(value: Any) -> str:
 
 
 def _import(module: str) -> Any:
+    """Imports and returns a module, and turns any error into an `InputError`."""
     try:
         return import_module(module)
     except Exception as error:
@@ -88,8 +92,10 @@ def _packages_hash(value: Any, named: list[str]) -> str:
 
 
 def _home(value: Any) -> str:
+    """Returns the name of the module that defines a value, or else its class."""
     return getattr(value, "__module__", None) or type(value).__module__
 
 
 def _top(module: str) -> str:
+    """Returns the top-level package of a dotted module name."""
     return module.partition(".")[0]

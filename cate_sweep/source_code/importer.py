@@ -62,6 +62,7 @@ class Importer:
         return namespace[name]
 
     def _run(self, full_name: str, file: SourceFile) -> ModuleType:
+        """Executes a file as a new module and returns it. The module stays in `modules` unless the file raises."""
         module = self.modules[full_name] = _PortableModule(full_name)
         module.__file__ = str(file.path)
         module.__package__ = full_name if file.is_package else full_name.rpartition(".")[0]
@@ -79,6 +80,7 @@ class Importer:
         return module
 
     def _builtins(self) -> dict[str, Any]:
+        """Returns Python's built-ins, with `__import__` replaced by this importer's."""
         return vars(builtins) | {"__import__": self._import}
 
     def _import(
@@ -134,6 +136,7 @@ class _InnerImports(ast.NodeTransformer):
 
 
 def _call_importer(statement: ast.stmt, name: str) -> ast.stmt:
+    """Returns an assignment to `name` that runs an import statement through the importer, at the same line."""
     (call,) = ast.parse(f"{name} = {_HOOK}({ast.unparse(statement)!r}, __package__, {name!r})").body
     for node in ast.walk(call):
         ast.copy_location(node, statement)

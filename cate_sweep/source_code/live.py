@@ -39,6 +39,7 @@ class _Describer:
         self._editable_hash = cache(editable_hash)
 
     def describe(self, value: Any) -> object:
+        """Returns plain values that stand for an object in a hash. An object seen before becomes a reference to it."""
         if value is None or isinstance(value, bool | int | float | str | bytes | PurePath | np.ndarray | np.generic):
             return value
         if isinstance(value, tuple):
@@ -51,6 +52,7 @@ class _Describer:
         return self._describe_object(value)
 
     def _describe_object(self, value: Any) -> object:
+        """Describes what is neither a scalar, a tuple nor a set, such as a function, a tensor or an instance."""
         if isinstance(value, list | dict):
             return self.describe(tuple(value.items() if isinstance(value, dict) else value))
         if isinstance(value, ModuleType):
@@ -76,6 +78,7 @@ class _Describer:
         return self.describe((type(value), dict(vars(value))))
 
     def _definition(self, value: Any) -> object:
+        """Describes a class or function by its code and the values that it uses or, if it is imported, by its name."""
         if value.__module__ not in self._homes:  # a decorator's wrapper takes the module of what it wraps
             return [*self._imported(value.__module__ or ""), value.__qualname__]
         if isinstance(value, type):
@@ -90,4 +93,5 @@ class _Describer:
         return self.describe((code, value.__defaults__, value.__kwdefaults__, cells, named))
 
     def _imported(self, module: str) -> list[object]:
+        """Returns a module's name, with a hash of its package's files if those can be edited."""
         return [module, self._editable_hash(module.partition(".")[0])]

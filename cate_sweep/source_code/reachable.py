@@ -29,8 +29,8 @@ class _Statement(NamedTuple):
     """A top-level statement other than an import."""
 
     hash: str
-    names: list[str]  # that it mentions
-    imports: list[Import]  # inside it
+    names: list[str]  # The names that it mentions.
+    imports: list[Import]  # The imports inside it.
     changed: set[str]  # the names whose objects it may change
 
 
@@ -84,6 +84,7 @@ def code_hash(definition: Any) -> str:
 
 @cache
 def _code_hash(definition: Any) -> str:
+    """Computes `code_hash` from the source text, for a definition outside the main script."""
     home = definition.__module__
 
     def read(name: str) -> _Module | None:
@@ -193,6 +194,7 @@ def _library_name(module: str, attribute: str | None) -> str:
 
 @cache
 def _user_module(name: str) -> _Module | None:
+    """Returns the parsed module of this name among users' loaded files, or None."""
     files = files_of(name)
     package, _, own_name = name.partition(".")
     if not files or own_name not in files.importer.files:
@@ -204,6 +206,7 @@ def _user_module(name: str) -> _Module | None:
 
 @cache
 def _built_in_module(name: str) -> _Module | None:
+    """Returns the parsed module of this name within `cate_sweep.methods`, or None."""
     if not f"{name}.".startswith(f"{_METHODS}."):
         return None
     place = Path(__file__).parents[2].joinpath(*name.split("."))
@@ -215,6 +218,7 @@ def _built_in_module(name: str) -> _Module | None:
 
 @cache
 def _other_module(name: str) -> _Module | None:
+    """Returns any imported module, parsed, or None if its source cannot be read."""
     try:
         return _Module(inspect.getsource(sys.modules[name]), sys.modules[name].__package__ or "")
     except (KeyError, OSError, TypeError):

@@ -97,6 +97,7 @@ def names_changed(node: ast.AST) -> set[str]:
 
 
 def _pieces(node: ast.JoinedStr) -> Iterator[object]:
+    """Yields the parts of an f-string in canonical form, with neighbouring texts joined."""
     for is_text, group in groupby(node.values, lambda value: isinstance(value, ast.Constant)):
         pieces = list(group)
         if not is_text:

@@ -21,7 +21,7 @@ class UserFiles:
     """A user's file and those that it imports from its folder, as they were when they were loaded."""
 
     path: Path
-    module: ModuleType  # of `path`
+    module: ModuleType  # The module that `path` defines.
     importer: Importer
 
     @property
@@ -82,6 +82,7 @@ def place_of(error: BaseException, file: str | Path) -> str:
 
 
 def _last_place(error: BaseException, paths: set[str]) -> str:
+    """Returns "FILE, line N: " for the innermost frame in `paths` of an error or its cause, or else ""."""
     frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
     places = [f"{frame.filename}, line {frame.lineno}: " for frame in frames if frame.filename in paths]
     return places[-1] if places else ""

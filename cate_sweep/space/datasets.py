@@ -11,6 +11,7 @@ from cate_sweep.errors import InputError, suggest
 
 
 def _of_its_kind(entry: Any) -> Dataset:
+    """Validates an entry as the kind of dataset that its key names. Raises `ValueError` unless exactly one does."""
     if isinstance(entry, Dataset):
         return entry
     if not isinstance(entry, Mapping):

@@ -58,6 +58,7 @@ def name_of(space: str | Path | Mapping[str, Any]) -> str:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    """Returns the mapping in a YAML file. Raises `InputError` if it is missing, over 1 MB, invalid or no mapping."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Name a search space; 'cate-sweep init' writes some to start from.")
     if path.stat().st_size > MAX_BYTES:
@@ -80,7 +81,10 @@ def _plain(value: Any) -> Any:
 
 
 def _with_names(value: Any, named: dict[str, Any], is_method: bool = False) -> Any:
-    """Replaces each class, function or estimator under a key "method" by a name. `named` collects them."""
+    """Returns a copy in which each class, function or estimator under a key "method" is replaced by its name.
+
+    The objects are added to `named`. Raises `InputError` if two different ones would get the same name.
+    """
     if isinstance(value, dict):
         return {key: _with_names(item, named, is_method or key == "method") for key, item in value.items()}
     if is_method and isinstance(value, list):
@@ -100,7 +104,7 @@ def _merge(base: Any, changes: Any) -> Any:
 
 
 def _assignment(text: str) -> tuple[str, Any]:
-    """Splits the KEY=VALUE of a `--set`, and reads the value as YAML."""
+    """Returns the key and the YAML value of a `--set KEY=VALUE`, and raises `InputError` if it is malformed."""
     key, equals, value = text.partition("=")
     if not (key and equals):
         raise InputError(f"--set {text}: expected KEY=VALUE, such as params.lr=1e-3.")
@@ -118,7 +122,10 @@ def _path_of(key: str) -> list[str]:
 
 
 def _assign(node: Any, keys: list[str], value: Any, path: str) -> Any:
-    """Returns a copy of `node` with `value` set under the nested `keys`. YAML aliases may share the original."""
+    """Returns a copy of `node` with `value` set under the nested `keys`. It copies since YAML aliases share nodes.
+
+    Missing mappings are created. A key that leads into a scalar or past a list's end raises `InputError`.
+    """
     if not keys:
         return value
     key, *rest = keys

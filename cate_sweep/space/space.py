@@ -16,6 +16,7 @@ from cate_sweep.space.studies import Search, Study, as_list
 
 
 def _distinct(values: list) -> list:
+    """Returns the list unchanged, and raises `ValueError` if it is empty or repeats a value."""
     if not values:
         raise ValueError("should not be empty")
     if repeated := [value for value, count in Counter(values).items() if count > 1]:
@@ -30,6 +31,7 @@ Numbers = Annotated[
 
 
 def _as_sessions(values: Any) -> list[Session]:
+    """Returns one or several sessions as a list. Raises `ValueError` unless each is a whole number or a name."""
     for value in as_list(values):
         if isinstance(value, bool) or not (isinstance(value, str) or (isinstance(value, int) and value >= 0)):
             raise ValueError(f"a session should be a whole number or a name, not {value!r}")
@@ -79,7 +81,10 @@ class Space(Schema):
     @model_validator(mode="before")
     @classmethod
     def _defaults(cls, values: Any) -> Any:
-        """Treats an empty key as left out, moves `params.method` to the top, and drops each study that is null."""
+        """Treats an empty key as left out, moves `params.method` to the top, and drops each study that is null.
+
+        An empty `method` raises `ValueError`.
+        """
         if not isinstance(values, dict):
             return values
         if "method" in values and values["method"] is None:
@@ -100,6 +105,7 @@ class Space(Schema):
     @field_validator("name")
     @classmethod
     def _names_a_folder(cls, name: str) -> str:
+        """Returns the name, and raises `ValueError` if it could not be the name of the results' folder."""
         if not name.strip(". ") or len(name) > 100 or set(name) & set("/\\") or not name.isprintable():
             raise ValueError("it names the results' folder, so it must be short, with no slash")
         return name

@@ -8,7 +8,7 @@ from cate_sweep.schema import Schema
 
 
 def as_list(value: Any) -> Any:
-    """Lets a single value stand for a list of one."""
+    """Returns a list or tuple as a list, and any other value as a list of one."""
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
@@ -26,6 +26,7 @@ class Range(Schema):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        """Raises `ValueError` unless exactly one field is set, with low below high, and above 0 for a log range."""
         if len(self.model_dump(exclude_none=True)) != 1:
             raise ValueError("give one of uniform, log, integer and choice, as in {log: [1e-4, 1e-2]}")
         if not self.choice and self.corners[0] >= self.corners[1]:

@@ -26,6 +26,6 @@ def decode(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def _notes_of_first_release(trials: pd.DataFrame) -> pd.Series:
-    """Version 0.1.0 stored no notes. Its one note, on CATE's noise cap, follows from the columns that it did store."""
+    """Returns the notes column for rows of version 0.1.0, which stored none, derived from CATE's other columns."""
     idle = trials["noise_cap_bound"].eq(0) & trials["variant"].ne("no_nerm")
     return idle.map({True: encode([("the cap never bound", "noise_cap")]), False: None})

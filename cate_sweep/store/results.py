@@ -62,6 +62,7 @@ class Results:
 
 
 def _find_sweep(folder: Path) -> Path:
+    """Returns the folder if it is a sweep, or else the newest sweep in it. Raises `InputError` if there is none."""
     if file_of(folder, "plan").exists():
         return folder
     if plans := list(folder.glob("*/plan.parquet")):

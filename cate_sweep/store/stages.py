@@ -32,7 +32,10 @@ class _ArrayFiles:
         return self.path(id).exists()
 
     def read(self, id: str, prefix: str = "") -> Arrays | None:
-        """Returns the arrays whose names have the prefix, without it, or None if the file is missing or damaged."""
+        """Returns the arrays whose names have the prefix, without it, or None if the file is missing or damaged.
+
+        A file that is damaged or of another edition is deleted, with a warning.
+        """
         try:
             with self.path(id).open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
                 arrays = dict(stored)
@@ -49,6 +52,7 @@ class _ArrayFiles:
         return None
 
     def write(self, id: str, arrays: Arrays) -> None:
+        """Writes the arrays atomically with their checksum, replacing any file of this id."""
         with atomic(self.path(id)) as draft:
             np.savez(draft, allow_pickle=False, **arrays, **{_SEAL: self._seal(id, arrays)})
 
@@ -86,9 +90,11 @@ class Stages(_ArrayFiles):
         self.write(id, {f"{group}/{name}": array for group in groups for name, array in groups[group].items()})
 
     def weights(self, id: str) -> Arrays | None:
+        """Returns a stage run's weights, or None if its file is missing or damaged."""
         return self.read(id, "weights/")
 
     def history(self, id: str) -> Arrays | None:
+        """Returns a stage run's metrics by epoch, or None if its file is missing or damaged."""
         return self.read(id, "history/")
 
     def with_losses(self, losses: np.ndarray) -> Iterator[str]:

@@ -35,6 +35,7 @@ class Store:
         self._sound: set[tuple[Path, int]] = set()
 
     def __enter__(self) -> Self:
+        """Creates and locks the folder, and deletes leftover drafts. Raises `InputError` if another run has it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             self._lock.acquire()
@@ -59,6 +60,7 @@ class Store:
         return finished_trials(self.folder)
 
     def _set_aside(self, path: Path) -> None:
+        """Moves a damaged file into `damaged/`, and warns the user."""
         kept = self.folder / "damaged" / f"{time.time_ns()}-{path.name}"
         kept.parent.mkdir(exist_ok=True)
         path.rename(kept)
@@ -165,6 +167,7 @@ def _complete(folders: Sequence[Path]) -> set[str]:
 
 
 def _ids(folders: Sequence[Path], kind: Kind = "trials") -> set[str]:
+    """Returns the ids of the trials that have rows of this kind in any of the folders."""
     return set().union(*map(lookup.trial_ids, lookup.files(folders, kind)))
 
 

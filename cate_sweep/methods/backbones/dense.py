@@ -19,5 +19,6 @@ def dbn(shape: Shape, *widths: int) -> tuple[nn.Sequential, int]:
 
 
 def _dense(shape: Shape, widths: list[int], activation: type[nn.Module]) -> tuple[nn.Sequential, int]:
+    """Returns a network that flattens a sample and applies activated layers of these widths, and the last width."""
     sizes = pairwise([math.prod(shape.sample), *widths])
     return nn.Sequential(nn.Flatten(), *(nn.Sequential(nn.Linear(*size), activation()) for size in sizes)), widths[-1]

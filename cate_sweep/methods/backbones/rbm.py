@@ -28,13 +28,19 @@ class Rbm(Model):
 
     @property
     def up(self) -> nn.Linear:
+        """The linear layer from this RBM's visible units to its hidden units."""
         return cast(nn.Linear, self.get_submodule(f"backbone.{self.layer}.0"))
 
     def inherit(self, weights: Mapping[str, Tensor]) -> None:
+        """Loads the previous RBM's weights, except for its visible bias."""
         super().inherit({name: weight for name, weight in weights.items() if name != "visible_bias"})
 
     def loss(self, batch: Batch) -> Metrics:
-        """With the reconstruction held fixed, the gradient of this difference is the CD-1 update."""
+        """Returns the reconstruction error and, as the loss, the free energy of the data less that of its
+        reconstruction.
+
+        With the reconstruction held fixed, the gradient of that difference is the CD-1 update.
+        """
         visible = self.backbone[: self.layer](batch.x)
         drive = self.up(visible)
         with torch.no_grad():
@@ -45,5 +51,6 @@ class Rbm(Model):
         return {"loss": gap.mean(), "reconstruction_error": (visible - dreamt).square().mean()}
 
     def _free_energy(self, visible: Tensor, drive: Tensor) -> Tensor:
+        """Returns each sample's free energy. `drive` is the hidden units' input, `self.up(visible)`."""
         own = (visible - self.visible_bias).square() / 2 if self.gaussian else -visible * self.visible_bias
         return own.sum(1) - F.softplus(drive).sum(1)

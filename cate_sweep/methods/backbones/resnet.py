@@ -1,4 +1,4 @@
-"""ResNet (He et al., CVPR 2016) on an image of electrodes by time, whose colours are the bands."""
+"""ResNet (He et al., CVPR 2016). It reads a sample as an image of electrodes by time, with a channel for each band."""
 
 from torch import Tensor, nn
 
@@ -20,7 +20,7 @@ def resnet(shape: Shape, depth: int, width: int) -> tuple[nn.Sequential, int]:
 
 
 class _Image(nn.Module):
-    """Moves the bands to the axis of colours. A single window becomes an image that is one step long."""
+    """Moves the bands to the image's channel axis. A single window becomes an image that is one time step long."""
 
     def forward(self, x: Tensor) -> Tensor:
         return (x if x.ndim == 4 else x.unsqueeze(2)).movedim(-1, 1)
@@ -53,6 +53,7 @@ class _Block(nn.Module):
 
 
 def _convolution(n_in: int, n_out: int, kernel: int, stride: int) -> nn.Module:
+    """Returns a padded, Kaiming-initialised convolution without bias, followed by BatchNorm."""
     convolution = nn.Conv2d(n_in, n_out, kernel, stride, padding=kernel // 2, bias=False)
     nn.init.kaiming_normal_(convolution.weight, mode="fan_out", nonlinearity="relu")
     return nn.Sequential(convolution, nn.BatchNorm2d(n_out))

@@ -44,11 +44,13 @@ class Cate(Transfer):
         return [self._finetuning()] if self.variant == "no_pretrain" else [self._pretraining(), self._finetuning()]
 
     def notes(self, metrics: Mapping[str, float]) -> list[Note]:
+        """Returns a note that `noise_cap` had no effect, if the noise stayed below it throughout pre-training."""
         if self.variant != "no_nerm" and metrics.get("noise_cap_bound") == 0:
             return [Note("the cap never bound", parameter="noise_cap")]
         return []
 
     def _pretraining(self) -> Stage:
+        """Returns the stage that pre-trains the extractor on the source, with the views that the variant uses."""
         nerm, wtrm = self.variant != "no_nerm", self.variant != "no_wtrm"
         return Stage(
             "pretrain",
@@ -72,6 +74,7 @@ class Cate(Transfer):
         )
 
     def _finetuning(self) -> Stage:
+        """Returns the stage that trains the classifier on the target, with the encoders that the variant uses."""
         branches = _BRANCHES.get(self.variant, ("nerm", "wtrm"))
         return self.stage(
             Classifier,

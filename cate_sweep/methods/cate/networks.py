@@ -30,6 +30,7 @@ class Pretraining(Model):
         return nerm, torch.where(self.knob("wtrm") > 0, wtrm, x), scale
 
     def loss(self, batch: Batch) -> Metrics:
+        """Returns the weighted loss, its alignment and style terms, the noise's scale, and whether that was capped."""
         nerm, wtrm, scale = self.views(batch.x)
         z_nerm, z_wtrm = F.normalize(self.extractor(torch.cat([nerm, wtrm]))).unflatten(0, (2, -1))
         align = 2 - 2 * (z_nerm * z_wtrm).sum(1).mean()  # Eq. 11

@@ -35,6 +35,10 @@ class WaveletView(nn.Module):
             self.register_buffer(name, torch.tensor(matrix.T).contiguous(), persistent=False)
 
     def forward(self, x: Tensor, mask_prob: Tensor, keep_unmasked: Tensor) -> Tensor:
+        """Returns `x` after randomly scaling its wavelet coefficients along the bands.
+
+        A detail coefficient that no mask selects is kept if `keep_unmasked` is 1, and set to zero if it is 0.
+        """
         bands = x.flatten(0, -2).T  # a row for each band: long rows multiply several times faster than short ones
         approximation, detail = self.to_approximation @ bands, self.to_detail @ bands
 

@@ -45,6 +45,11 @@ class E2stnModel(GraphClassifier):
         self.loss_network = LossNetwork(shape.sample[0])
 
     def loss(self, batch: Batch) -> Metrics:
+        """Returns the label metrics, the total loss and its terms.
+
+        The total is the cross-entropy of the source samples and of their restyled versions, plus the weighted content,
+        style and identity losses.
+        """
         source, target = batch.x.flatten(2), batch.other.flatten(2)
         styled, source_again, target_again = self.transfer(source, target)
         of_source, of_target, of_styled = map(self.loss_network, (source, target, styled))
@@ -80,7 +85,7 @@ class E2stn(NetworkMethod):
     d_electrode: Width = 32
     d_hidden: Width = 128
     heads: int = Field(4, ge=1, le=64)
-    depth: int = Field(3, ge=1, le=32)  # of the decoder
+    depth: int = Field(3, ge=1, le=32)  # The number of layers of the decoder.
     dropout: DropoutRate = 0.1
     content_weight: Weight = 1.0
     style_weight: Weight = 1.0

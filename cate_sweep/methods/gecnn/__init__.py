@@ -17,6 +17,7 @@ _SIDE = 4  # the regions along each side of the image
 
 
 def _block(n_in: int, n_out: int) -> list[nn.Module]:
+    """Returns the layers that halve an image: a 3x3 convolution, BatchNorm, max pooling and ReLU."""
     return [nn.Conv2d(n_in, n_out, 3, padding=1, bias=False), nn.BatchNorm2d(n_out), nn.MaxPool2d(2), nn.ReLU()]
 
 

@@ -27,7 +27,10 @@ def _sites() -> dict[str, np.ndarray]:
 
 
 def positions_of(ch_names: Sequence[str]) -> np.ndarray:
-    """Returns the channels' places in a square from -1 to 1. A bipolar channel lies between its two electrodes."""
+    """Returns the channels' places in a square from -1 to 1. A bipolar channel lies between its two electrodes.
+
+    Raises `InputError` for a name that is not in the 10-5 system.
+    """
     sites = _sites()
     if unknown := [name for name in ch_names if not sites.keys() >= set(name.split("-"))]:
         raise InputError(

@@ -48,6 +48,11 @@ class Network(Model):
         return self.fusion(tokens.unflatten(0, (-1, 2)).flatten(1, 2)).flatten(1)
 
     def loss(self, batch: Batch) -> Metrics:
+        """Returns the label metrics, on recombined clips too if there are any.
+
+        With adaptation, it also returns the discrepancy to the test batch as "nwd", and subtracts it, weighted, from
+        the loss.
+        """
         x, y, n = batch.x, batch.y, batch.x.shape[0]
         if self.segments:
             new_x, new_y = recombine(x, y, self.n_classes, self.segments)

@@ -50,6 +50,7 @@ class ContrastiveMethod(Transfer):
     """The base of methods that pre-train on the source, and then fine-tune all weights on the target."""
 
     def _pretraining(self, model: type[Model], knobs: Mapping[str, float], **settings: int) -> Stage:
+        """Returns the stage that pre-trains `model` on the source, without labels."""
         schedule = self.pretrain_epochs, self.pretrain_batch_size
         return Stage(
             "pretrain", model, *schedule, data="source", lr=self.pretrain_lr, **self._common_fields(knobs, settings)
@@ -58,6 +59,7 @@ class ContrastiveMethod(Transfer):
     def _finetuning(
         self, model: type[Model] = FineTunedClassifier, knobs: Mapping[str, float] = {}, **settings: int
     ) -> Stage:
+        """Returns the stage that trains `model` on the target's labels, starting from the pre-trained weights."""
         knobs = {"dropout": self.dropout, **knobs}
         return self.stage(model, "finetune", **self._common_fields(knobs, settings))
 

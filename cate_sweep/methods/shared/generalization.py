@@ -37,7 +37,7 @@ class BackboneMethod(RawNetworkMethod):
 
     backbone: Backbone = "mlp2"
     width_factor: float = Field(1.0, gt=0, le=16)
-    dropout: DropoutRate | None = None  # of a backbone for raw EEG, in place of its usual rate
+    dropout: DropoutRate | None = None  # For a raw-EEG backbone, this replaces its usual dropout rate.
     epochs: Epochs = 50
     batch_size: BatchSize = 32  # samples from each training subject
     lr: Positive = 1e-2

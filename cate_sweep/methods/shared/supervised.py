@@ -12,6 +12,7 @@ class SupervisedMethod(NetworkMethod):
     train_on: Literal["target", "source"] = "target"
 
     def _stages(self, model: type[Model], **fields: Any) -> list[Stage]:
+        """Returns the one stage that trains `model`, on the data that `train_on` names."""
         if self.train_on == "source":
             return [self.stage(model, data="source", labelled=True, **fields)]
         return [self.stage(model, **fields)]
