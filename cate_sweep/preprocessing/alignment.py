@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_RANK_TOLERANCE = 1e-8  # of the largest eigenvalue. A reference or an interpolated channel leaves a smaller one
+# Eigenvalues below this fraction of the largest count as zero. Re-referencing or interpolating a channel leaves one.
+_RANK_TOLERANCE = 1e-8
 
 
 def aligned(parts: Sequence[np.ndarray], copies: int = 1) -> list[np.ndarray]:
@@ -23,5 +24,6 @@ def aligned(parts: Sequence[np.ndarray], copies: int = 1) -> list[np.ndarray]:
 
 
 def _covariance(window: np.ndarray) -> np.ndarray:
+    """Returns each band's channel covariance for a window of (bands, channels, times), about the window's own mean."""
     centred = window - window.mean(axis=-1, keepdims=True, dtype=np.float64)
     return centred @ centred.swapaxes(1, 2) / window.shape[-1]

@@ -9,8 +9,10 @@ from cate_sweep.errors import InputError
 
 Bands = Mapping[str, tuple[float, float]]
 
-MIN_FEATURE_SECONDS = 0.5  # any shorter, and the spectrum is too coarse for the narrowest standard band
-_FLOOR = 1e-4  # of the recording's amplitude. It lies far below any amplifier's noise, and keeps a flat window finite
+MIN_FEATURE_SECONDS = 0.5  # A shorter window has too coarse a spectrum for the narrowest standard band.
+# A band's standard deviation is at least this fraction of the recording's amplitude, so that a flat window has a finite
+# DE. That is far below any amplifier's noise.
+_FLOOR = 1e-4
 _BLOCK_SAMPLES = 2**17
 
 
@@ -20,12 +22,12 @@ def bands_at(rate: float) -> dict[str, tuple[float, float]]:
 
 
 def check_bands(name: str, bands: Bands, rate: float, seconds: float) -> None:
-    """Refuses bands that windows of this length and rate cannot measure."""
+    """Raises an InputError if there are no bands, or if windows of this length and rate cannot measure one."""
     if not bands:
         raise InputError(f"{name}: sampled at {rate:g} Hz, too slowly for any EEG band. Check the file's rate.")
     if seconds < MIN_FEATURE_SECONDS and bands == bands_at(rate):
         raise InputError(f"{name}: a window of {seconds:g} s is too short for DE. Set 'window' to 0.5 or more.")
-    for band, members in zip(bands, _members(bands, round(seconds * rate), rate), strict=True):
+    for band, members in zip(bands, _band_masks(bands, round(seconds * rate), rate), strict=True):
         low, high = bands[band]
         if high > rate / 2:
             raise InputError(
@@ -48,7 +50,7 @@ def differential_entropy(
     """
     times = windows.shape[-1]
     taper = np.hanning(times + 1)[:-1]
-    weights = _members(bands or bands_at(rate), times, rate).T * (2 / (times * (taper**2).sum()))
+    weights = _band_masks(bands or bands_at(rate), times, rate).T * (2 / (times * (taper**2).sum()))
     variances = []
     for block in np.array_split(windows, min(len(windows), windows.size // _BLOCK_SAMPLES + 1)):
         spectrum = np.fft.rfft((block - block.mean(axis=-1, keepdims=True, dtype=np.float64)) * taper)
@@ -57,7 +59,7 @@ def differential_entropy(
     return 0.5 * np.log(2 * np.pi * np.e * np.maximum(np.concatenate(variances), floor))
 
 
-def _members(bands: Bands, times: int, rate: float) -> np.ndarray:
+def _band_masks(bands: Bands, times: int, rate: float) -> np.ndarray:
     """Returns whether each frequency of the spectrum lies in each band, as (bands, frequencies)."""
     hertz = np.arange(times // 2 + 1) * rate / times
     return np.array([(low <= hertz) & (hertz < high) for low, high in bands.values()])

@@ -7,11 +7,11 @@ import numpy as np
 from cate_sweep.errors import InputError
 from cate_sweep.preprocessing.parameters import Preprocessing
 
-_BLOCK_SAMPLES = 2**17  # are filtered at a time, so that the intermediate results stay in the CPU's cache
+_BLOCK_SAMPLES = 2**17  # Filtering this many samples at a time keeps the intermediate results in the CPU's cache.
 
 
 def check_frequencies(name: str, sfreq: float, parameters: Preprocessing) -> None:
-    """Refuses a frequency that a recording at this rate cannot hold, before or after it is resampled."""
+    """Raises an InputError for a filter too high for the rate, before or after resampling, or a notch below 1 Hz."""
     edges = {"notch": parameters.notch, "highpass": parameters.highpass, "lowpass": parameters.lowpass}
     edges["filter_bank"] = max((high for _, high in parameters.filter_bank or ()), default=None)
     for key, hertz in edges.items():
@@ -81,6 +81,7 @@ def _butterworth(sfreq: float, low: float | None, high: float | None) -> tuple[n
 
 
 def _notch(x: np.ndarray, sfreq: float, hertz: float | None) -> np.ndarray:
+    """Applies MNE's notch filter at `hertz`, possibly in place. Without a frequency, it returns `x` unchanged."""
     if not hertz:
         return x
     from mne.filter import notch_filter
@@ -89,6 +90,7 @@ def _notch(x: np.ndarray, sfreq: float, hertz: float | None) -> np.ndarray:
 
 
 def _resample(x: np.ndarray, sfreq: float, rate: float) -> np.ndarray:
+    """Returns `x` resampled from `sfreq` to `rate` along its last axis, or `x` itself if the rates are equal."""
     if rate == sfreq:
         return x
     from mne.filter import resample

@@ -57,9 +57,13 @@ class CorpusLoader:
         return self._parts[0].simulated
 
     def corpus(self, parameters: Preprocessing, signal: Signal) -> Corpus:
-        """Returns the rows, and logs their notes. `reject` removes none: a split asks which ones it accepts."""
+        """Returns the corpus for this preprocessing, cached in memory and on disk, and logs its notes.
+
+        `reject` removes no rows here: splits ask the corpus which ones it accepts. Raises an InputError if the
+        parameters or the signal do not suit the dataset.
+        """
         if self.holds_features:
-            _check_for_features(self._request.name, parameters, signal)
+            _check_needs_no_raw_eeg(self._request.name, parameters, signal)
         if parameters.baseline and (advice := self._dataset.instead_of_baseline):
             raise InputError(f"{self._request.name}: comes in clips, with no events for 'baseline'. {advice}")
         if signal == "raw":
@@ -75,7 +79,11 @@ class CorpusLoader:
         return self._corpora[key]
 
     def _read(self) -> None:
-        """Reads the wanted parts, ordered by subject and session, and otherwise as the dataset gives them."""
+        """Reads the wanted parts, ordered by subject and session, and otherwise as the dataset gives them.
+
+        A part is a recording or a corpus of features. Raises an InputError if there are none, or if simulated and real
+        ones are mixed.
+        """
         request = self._request
         parts: list[Any] = [_stored(part, request.name) for part in self._dataset.read(request)]
         if not parts:
@@ -92,6 +100,7 @@ class CorpusLoader:
         self._identity = "" if self.holds_features else digest([part.identity for part in self._parts])
 
     def _make(self, key: str, parameters: Preprocessing, signal: Signal) -> Corpus:
+        """Returns the corpus: joined features, a cached result, or else one that is now computed and cached."""
         name = self._request.name
         if self.holds_features:
             return join_features(name, self._parts, parameters.channels)
@@ -121,7 +130,7 @@ class CorpusLoader:
         return self._make(key, parameters, signal)
 
     def _completed(self, corpus: Corpus) -> Corpus:
-        """Adds what follows from the dataset as a whole."""
+        """Returns the corpus with facts of the whole dataset, such as its unused sessions, and no repeated notes."""
         present, wanted = self._request.present, self._request.sessions
         is_named = any(isinstance(session, str) for session in present)
         return replace(
@@ -162,6 +171,10 @@ def join_features(name: str, parts: Sequence[Corpus], wanted: Sequence[str] | No
 
 
 def _stored(part: object, name: str) -> assemble.Part:
+    """Returns a recording named and with its samples moved to the cache, or a corpus unchanged.
+
+    Raises an InputError for anything else.
+    """
     if isinstance(part, Recording):
         return replace(part, name=part.name or f"{name}, subject {part.subject}, session {part.session}").stored()
     if isinstance(part, Corpus):
@@ -171,7 +184,8 @@ def _stored(part: object, name: str) -> assemble.Part:
     )
 
 
-def _check_for_features(name: str, parameters: Preprocessing, signal: Signal) -> None:
+def _check_needs_no_raw_eeg(name: str, parameters: Preprocessing, signal: Signal) -> None:
+    """Raises an InputError if the signal or a parameter needs raw EEG, which a dataset of features lacks."""
     if signal == "raw":
         raise InputError(
             f"{name} holds features only, but this method needs raw EEG. "
@@ -185,7 +199,10 @@ def _check_for_features(name: str, parameters: Preprocessing, signal: Signal) ->
 
 
 def _computed_into_cache(recipe: Recipe, notes: tuple[str, ...], entry: str, version: str) -> Corpus:
-    """Writes the rows to the cache as they are made, so that a corpus can be larger than memory."""
+    """Computes the corpus, and returns it with its rows mapped from the cache.
+
+    Rows are written as they are made, so that a corpus can be larger than memory.
+    """
     parts: list[Corpus] = []
 
     def blocks() -> Iterator[np.ndarray]:
@@ -200,6 +217,7 @@ def _computed_into_cache(recipe: Recipe, notes: tuple[str, ...], entry: str, ver
 
 
 def _with_rejection(corpus: Corpus, microvolts: float) -> Corpus:
+    """Returns the corpus with this `reject` threshold, and a note on how many windows exceed it, if any do."""
     corpus, count = replace(corpus, reject=microvolts), len(corpus.x)
     if not (rejected := count - len(corpus.accepted(np.arange(count)))):
         return corpus

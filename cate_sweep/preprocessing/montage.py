@@ -13,21 +13,24 @@ from cate_sweep.data.recording import Recording
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.preprocessing.parameters import Preprocessing
 
-_SPLINE_CHANNELS = 8  # with fewer known positions, a spline is no better than the mean
-_RARE = 0.1  # of the subjects of a class. A channel that is repaired in no more than these cannot carry the class
+_SPLINE_CHANNELS = 8  # With fewer known positions, a spline is no better than the mean.
+_RARE = 0.1  # A channel that is repaired in at most this share of a class's subjects cannot reveal the class.
 
 
 @dataclass(frozen=True)
 class Montage:
     """The channels of a dataset, and what is done to them."""
 
-    recorded: tuple[str, ...]  # the scalp channels that every recording has
-    channels: tuple[str, ...]  # those of them that are kept
-    reference: tuple[str, ...]  # whose mean is subtracted; none, to keep the recording's own reference
-    bad: dict[str, tuple[str, ...]]  # by subject: the channels to interpolate in all of that subject's recordings
+    recorded: tuple[str, ...]  # Every recording has these scalp channels.
+    channels: tuple[str, ...]  # These are the recorded channels that are kept.
+    reference: tuple[str, ...]  # The mean of these channels is subtracted. If empty, the recording's reference stays.
+    bad: dict[str, tuple[str, ...]]  # For each subject, these channels are interpolated in all of its recordings.
 
     def apply(self, recording: Recording) -> np.ndarray:
-        """Returns the kept channels of a recording as (channels, times). It may be a read-only view."""
+        """Returns a recording's kept channels as (channels, times), repaired and re-referenced.
+
+        The result may be a read-only view.
+        """
         x, names = np.asarray(recording.x), [*recording.channels, *recording.ears]
         bad = [name for name in self.bad.get(recording.subject, ()) if name in (*self.channels, *self.reference)]
         if bad:
@@ -52,8 +55,9 @@ def montage_of(
     A channel that is flat or marked bad in one recording is treated alike in all of that subject's recordings.
     Otherwise it would tell a model which recording, and so often which class, a window comes from.
 
-    Where each subject has one class, `groups` are the subjects of each class, and otherwise it is empty.
-    With None, no channel is left out for being bad.
+    Where each subject has one class, `groups` are the subjects of each class, and otherwise it is empty. With None, no
+    channel is left out for being bad. Raises an InputError if a subject has no usable channel, or if a requested one is
+    missing.
     """
     recorded = shared(recordings, "channels", notes)
     causes: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by subject and channel
@@ -90,7 +94,10 @@ def _too_often_bad(
     groups: Sequence[Collection[str]],
     notes: list[str],
 ) -> list[str]:
-    """Returns the channels that are bad in every subject, or in enough of one class that a repair would mark it."""
+    """Returns the channels that are bad in every subject, or in so many of one class that a repair would reveal it.
+
+    It adds a note on each. Raises an InputError if that is true of every channel.
+    """
     useless = []
     for channel in channels:
         bad = [subject for subject, own in causes.items() if channel in own]
@@ -109,7 +116,10 @@ def _too_often_bad(
 def chosen_channels(
     name: str, key: str, wanted: Sequence[str], present: Sequence[str], unusable: Sequence[str] = ()
 ) -> tuple[str, ...]:
-    """Returns the canonical names of the channels that a user has listed under `key`."""
+    """Returns the canonical names of the channels that a user has listed under `key`.
+
+    Raises an InputError if one is not `present`, or is `unusable`.
+    """
     found = []
     for channel in wanted:
         spellings = channel, canonical(channel), channel.upper(), f"#{channel.upper()}"
@@ -131,6 +141,10 @@ def _reference(
     recorded: tuple[str, ...],
     useless: Sequence[str],
 ) -> tuple[str, ...]:
+    """Returns the channels whose mean is the new reference, or none to keep the recordings' own.
+
+    Raises an InputError if a named channel is missing or unusable.
+    """
     wanted = parameters.reference
     if wanted is None or wanted == "none":
         return ()
@@ -144,6 +158,7 @@ def _reference(
 
 
 def _places(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Returns the index in `names` of each wanted name."""
     return [names.index(name) for name in wanted]
 
 

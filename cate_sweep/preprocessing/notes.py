@@ -10,7 +10,7 @@ _BRIEF_NOTES = 10
 
 
 def brief_notes(corpus: Corpus) -> list[str]:
-    """Returns as many of a corpus's notes as a run or a summary can show."""
+    """Returns a corpus's first ten notes, with repeated ones merged, and then a count of any others."""
     notes = _merged(corpus.notes)
     if len(notes) <= _BRIEF_NOTES:
         return list(notes)
@@ -30,7 +30,7 @@ def _log_once(note: str) -> None:
 
 
 def _merged(notes: Sequence[str]) -> tuple[str, ...]:
-    """Says once what more than three files have in common, such as a warning about their headers."""
+    """Returns the notes, with any that more than three files share, such as a header warning, merged into one."""
     sources: dict[str, list[str]] = {}
     for note in notes:
         source, _, text = note.partition(": ")

@@ -38,6 +38,7 @@ def preprocessed(recipe: Recipe) -> Iterator[Corpus]:
 
 
 def _process(recipe: Recipe, layouts: Sequence[Layout]) -> list[Corpus]:
+    """Returns a corpus for each recording: its windows, aligned together and turned into DE if the recipe says so."""
     parameters = recipe.parameters
     parts = [_raw_windows(recipe, layout) for layout in layouts]
     if parameters.aligns:
@@ -54,6 +55,7 @@ def _process(recipe: Recipe, layouts: Sequence[Layout]) -> list[Corpus]:
 
 
 def _raw_windows(recipe: Recipe, layout: Layout) -> Corpus:
+    """Returns one recording's filtered and baseline-corrected windows. Raises an InputError for NaN or infinity."""
     recording, count = layout.recording, len(layout.windows)
     segments = _segments(recipe, layout)
     x = np.empty((count, len(recipe.channels), layout.size), np.float32)
@@ -93,7 +95,10 @@ def _raw_windows(recipe: Recipe, layout: Layout) -> Corpus:
 
 
 def _segments(recipe: Recipe, layout: Layout) -> dict[int, np.ndarray]:
-    """Returns the filtered (channels, times) of each segment that has a window."""
+    """Returns the (channels, times) of each segment that has a window, re-referenced, filtered and resampled.
+
+    The keys are the segments' indices. Raises an InputError if a segment to be filtered holds NaN or infinity.
+    """
     recording, parameters = layout.recording, recipe.parameters
     x = recipe.montage.apply(recording)
     used = {window.segment: recording.segments[window.segment] for window in layout.windows}

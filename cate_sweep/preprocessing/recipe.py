@@ -1,4 +1,4 @@
-"""Settles everything about how a dataset's recordings become rows, and refuses what cannot work, before any is read."""
+"""Decides how a dataset's recordings become rows, and checks the parameters, before any samples are processed."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,9 +22,9 @@ class Recipe:
     """How each recording of a dataset is to be cut and preprocessed."""
 
     name: str
-    parameters: Preprocessing  # with the dataset's defaults filled in. It has `bands` only if features are wanted
+    parameters: Preprocessing  # The dataset's defaults are filled in. It has `bands` only if features are wanted.
     montage: Montage
-    layouts: list[Layout]  # of the recordings that have windows
+    layouts: list[Layout]  # There is one for each recording that has windows.
     origin: Origin
     notes: list[str]
 
@@ -45,13 +45,16 @@ def recipe_for(
     signal: Signal,
     training: bool = True,
 ) -> Recipe:
-    """Combines a dataset's `keys` with the parameters of preprocessing, which override them.
+    """Returns the recipe that combines a dataset's `keys` with the parameters of preprocessing, which override them.
 
-    Outside `training`, the channels are given, so a bad one is always repaired, and not every class need occur.
+    Outside `training`, the channels are given, so a bad one is always repaired, and not every class need occur. Raises
+    an InputError if the channels, times, rates, bands or events do not suit the recordings.
     """
     notes: list[str] = []
     classes = [_classes(recording, keys, notes) for recording in recordings]
-    montage = montage_of(name, recordings, parameters, _groups(recordings, classes) if training else None, notes)
+    montage = montage_of(
+        name, recordings, parameters, _subjects_by_class(recordings, classes) if training else None, notes
+    )
     changes = _timing(name, recordings, keys, parameters, any(classes), notes)
     changes |= {"channels": montage.channels, "reference": montage.reference or None, "reject": None}
     changes["bands"] = _bands(name, recordings, parameters, changes["window"], notes) if signal == "features" else None
@@ -68,14 +71,17 @@ def recipe_for(
     if parameters.filters and any(recording.is_epoched for recording in recordings):
         notes.append(f"{name}: comes in epochs, so each is filtered on its own, which distorts its edges.")
     layouts = [lay_out(recording, own, parameters) for recording, own in zip(recordings, classes, strict=True)]
-    _check_losses(layouts, needs_every_class=training and bool(keys.events or not any(classes)))
+    _check_windows_remain(layouts, needs_every_class=training and bool(keys.events or not any(classes)))
     notes += [note for layout in layouts for note in layout.notes]
     origin = _origin(recordings, classes, montage, parameters)
     return Recipe(name, parameters, montage, [layout for layout in layouts if layout.windows], origin, notes)
 
 
 def _classes(recording: Recording, keys: RawDataset, notes: list[str]) -> dict[str, str] | None:
-    """Returns the class of each event that starts a clip, or None if the recording is one clip."""
+    """Returns the class of each event that starts a clip, or None if the recording is one clip.
+
+    It adds a note if the recording's label and its events disagree on where the class comes from.
+    """
     if keys.events:
         if recording.label:
             notes.append(f"{recording.name}: 'events' name the classes, so its 'label' is not used.")
@@ -85,8 +91,8 @@ def _classes(recording: Recording, keys: RawDataset, notes: list[str]) -> dict[s
     return {event: recording.label or event for event in recording.default_events} or None
 
 
-def _groups(recordings: Sequence[Recording], classes: Sequence[Mapping[str, str] | None]) -> list[set[str]]:
-    """Returns the subjects of each class where each subject has only one, as patients and controls do."""
+def _subjects_by_class(recordings: Sequence[Recording], classes: Sequence[Mapping[str, str] | None]) -> list[set[str]]:
+    """Returns the subjects of each class if each subject has only one, as patients and controls do, or else []."""
     groups: dict[str, set[str]] = {}
     for recording, own in zip(recordings, classes, strict=True):
         for label in {own[each.name] for each in recording.events if each.name in own} if own else {recording.label}:
@@ -103,7 +109,11 @@ def _timing(
     has_events: bool,
     notes: list[str],
 ) -> dict[str, Any]:
-    """Returns `tmin`, `tmax` and `window`: the parameters', or else the dataset's, or else its recordings' own."""
+    """Returns `tmin`, `tmax` and `window`: the parameters', or else the dataset's, or else its recordings' own.
+
+    Without events, it returns only `window`. It adds a note if epochs differ in span, and raises an InputError if the
+    times are missing or contradict each other.
+    """
     window = parameters.window or keys.window
     if not has_events:
         if keys.clip or parameters.baseline:
@@ -139,6 +149,10 @@ def _timing(
 def _bands(
     name: str, recordings: Sequence[Recording], parameters: Preprocessing, seconds: float, notes: list[str]
 ) -> Mapping[str, tuple[float, float]]:
+    """Returns the DE bands: the parameters', or else the standard ones that the lowest sampling rate allows.
+
+    It adds a note on standard bands that are left out, and raises an InputError if a band cannot be measured.
+    """
     slowest = min(recordings, key=lambda recording: recording.sfreq)
     rate = min(slowest.sfreq, parameters.resample or slowest.sfreq)
     bands = parameters.bands or bands_at(rate)
@@ -156,7 +170,11 @@ def _check_events(
     training: bool,
     notes: list[str],
 ) -> None:
-    """Refuses events that no recording has, and deals with the recordings that have none of the events."""
+    """Adds a note on each recording that has none of the wanted events.
+
+    It raises an InputError instead if the user listed that file, or outside `training`. In `training`, it also raises
+    one for an event that no recording has.
+    """
     present = [{event.name for event in recording.events} for recording in recordings]
     for recording, wanted, names in zip(recordings, classes, present, strict=True):
         if wanted and names.isdisjoint(wanted):
@@ -171,6 +189,7 @@ def _check_events(
 
 
 def _hint(event: str, present: set[str]) -> str:
+    """Returns advice for an event that was not found: a similar name, or what to do if there are no events at all."""
     if not present:
         return (
             "No annotations, triggers or file of events were found. Name the trigger channel with 'stim_channel', "
@@ -181,8 +200,8 @@ def _hint(event: str, present: set[str]) -> str:
     return f"Did you mean '{longer[0]}'?" if longer else suggest(event, sorted(present))
 
 
-def _check_losses(layouts: Sequence[Layout], needs_every_class: bool) -> None:
-    """Refuses a dataset of which nothing is left, or nothing of a class that the user has named."""
+def _check_windows_remain(layouts: Sequence[Layout], needs_every_class: bool) -> None:
+    """Raises an InputError if no window is left or, with `needs_every_class`, if a class has lost all its windows."""
     kept = {window.label for layout in layouts for window in layout.windows}
     for layout in layouts:
         for label, reason in layout.lost.items():
@@ -197,6 +216,7 @@ def _origin(
     montage: Montage,
     parameters: Preprocessing,
 ) -> Origin:
+    """Returns what `predict` needs to preprocess new data in the same way as these recordings."""
     first = recordings[0]
     return Origin(
         parameters=parameters.model_dump_json(exclude_none=True),

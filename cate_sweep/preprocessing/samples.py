@@ -12,7 +12,7 @@ from cate_sweep.data.corpus import Corpus
 
 Scaling = Literal["zscore", "minmax", "none"]
 
-LAZY_BYTES = 2**28  # samples that would take more are scaled batch by batch, so that the corpus is the only copy
+LAZY_BYTES = 2**28  # Samples larger than this in total are scaled batch by batch, so that the corpus is the only copy.
 _CHUNK_VALUES = 2**18
 
 
@@ -34,9 +34,9 @@ class SampleFormat:
     channels: tuple[str, ...]
     bands: tuple[str, ...]
     scaling: Scaling
-    clip_windows: int | None = None  # a sample is a whole clip, padded with zeros to this length
-    kept_windows: int | None = None  # of a clip, before it is padded
-    keeps_means: bool = False  # as the scaling of models in format 1 did
+    clip_windows: int | None = None  # If set, a sample is a whole clip, padded with zeros to this many windows.
+    kept_windows: int | None = None  # A clip is cropped to this many windows before it is padded.
+    keeps_means: bool = False  # Raw windows keep their channel means, as models exported in format 1 expect.
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,7 +61,7 @@ class SampleFormat:
         if self.bands != self.corpus.bands:
             x = x.take([self.corpus.bands.index(band) for band in self.bands], axis=2)
         if self.removes_means:
-            x -= x[..., :1].copy()  # which is exact, so that float32 rounds the mean of small values only
+            x -= x[..., :1].copy()  # Removing the offset first keeps the float32 mean precise.
             x -= x.mean(axis=2, keepdims=True)
         return x
 
@@ -117,6 +117,7 @@ class SampleFormat:
         return (rows[first : first + step] for first in range(0, len(rows), step))
 
     def _samples(self, windows: "LazySamples") -> "Samples":
+        """Returns the scaled windows as an array, joined into padded clips if asked. Large ones stay lazy."""
         if self.held(len(windows)) < len(windows):
             return windows
         if self.clip_windows is None or not len(windows):
@@ -139,7 +140,7 @@ class LazySamples:
     view: SampleFormat
     rows: np.ndarray
     scaler: Scaler
-    groups: np.ndarray | None = None  # for each row, its place in a scaler that holds one for each session
+    groups: np.ndarray | None = None  # With a scaler for each session, this is the index of each row's scaler.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -169,7 +170,7 @@ Samples = np.ndarray | LazySamples
 
 
 def starts(rows: np.ndarray, *columns: np.ndarray) -> np.ndarray:
-    """Returns the places in `rows` at which any of the columns takes a new value."""
+    """Returns the indices into `rows` at which any of the columns takes a new value, beginning with 0."""
     new = np.arange(len(rows)) == 0
     for column in columns:
         values = column[rows]

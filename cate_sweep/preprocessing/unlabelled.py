@@ -30,14 +30,14 @@ class NewData:
     """What `predict` was given: a file, a Raw, an Epochs or an array, with what the user says about it."""
 
     source: Any
-    stated: FileOptions  # by the user
-    as_in_training: FileOptions  # how the model's training files were read
+    stated: FileOptions  # The user gave these options to `predict`.
+    as_in_training: FileOptions  # The model's training files were read with these options.
     events: Sequence[str] | None = None
     ch_names: Sequence[str] | None = None
 
     @property
     def is_feature_table(self) -> bool:
-        """Whether it is a table of features. A text file is a headset's export if its rate is known."""
+        """Whether the source is a table of features. A text file with a known rate or an OpenBCI header is raw EEG."""
         if not isinstance(self.source, str | Path):
             return False
         path = Path(self.source)
@@ -51,7 +51,11 @@ class NewData:
         return join_features(str(self.source), read_unlabelled_table(Path(self.source), channels))
 
     def preprocessed(self, origin: Origin) -> Corpus:
-        """Returns rows like those of the corpus that has this origin. Every epoch is a clip, whatever its event."""
+        """Returns the data preprocessed as the training data that `origin` describes, and logs its notes.
+
+        Each epoch of epoched data is a clip, whatever its event. Raises an InputError if the data is a feature table,
+        lacks a channel, seems to be in another unit, or has no events for a model that subtracts a baseline.
+        """
         if self.is_feature_table:
             raise InputError(
                 f"{self.source}: this model needs raw EEG, not features. If it is a headset's export, add --sfreq."
@@ -71,7 +75,8 @@ class NewData:
         events = (
             self.events or recording.default_events or (() if isinstance(self.source, np.ndarray) else origin.events)
         )
-        if bool(events) != bool(origin.events):  # the model's times count from something else than the new data's
+        # Times count from an event or from the start of a file. The model's do not carry over if only one has events.
+        if bool(events) != bool(origin.events):
             if parameters.baseline:
                 raise InputError("This model subtracts a baseline, so it needs an array of (clips, channels, times).")
             tmin, tmax = recording.default_clip or ((0, parameters.window) if events else (None, None))
@@ -84,9 +89,11 @@ class NewData:
 
     @property
     def _options(self) -> FileOptions:
+        """The training files' options, overridden by those that the user stated."""
         return self.as_in_training._replace(**{key: value for key, value in self.stated._asdict().items() if value})
 
     def _recording(self, origin: Origin) -> Recording:
+        """Returns the file, MNE object or array as a recording. Raises an InputError for any other source."""
         source, options = self.source, self._options
         if isinstance(source, str | Path):
             return read_file(Path(source), options)
@@ -102,15 +109,21 @@ class NewData:
         )
 
     def _of_array(self, origin: Origin) -> Recording:
+        """Returns the array as a recording, with the training data's channels and rate unless the user gave others.
+
+        Raises an InputError if the number of channels is wrong, or if the rate is unknown.
+        """
         x, names = self.source * MICROVOLTS[self.stated.units or "uV"], self.ch_names or origin.channels
         if x.shape[-2] != len(names):
             raise InputError(
                 f"The array has {x.shape[-2]} channels, but should have these {len(names)}: {', '.join(names)}. "
-                "Name its own with 'ch_names'."
+                "Give its channel names with 'ch_names'."
             )
         if not (sfreq := self.stated.sfreq or origin.sfreq):
-            raise InputError("The model was trained on recordings of several rates. Give the array's with 'sfreq'.")
-        # The model's own names are canonical already, so they must not be judged and renamed once more.
+            raise InputError(
+                "The model was trained on recordings of several rates. Give the array's rate with 'sfreq'."
+            )
+        # The model's channel names are canonical already. Numbers stand in for them, so that none is renamed again.
         names = self.ch_names or [str(number) for number in range(len(names))]
         if x.ndim == 2:
             recording = Recording.from_array(x, sfreq, names, name="the array")
@@ -122,7 +135,7 @@ class NewData:
 
 
 def _check_scale(recording: Recording, origin: Origin) -> None:
-    """Refuses a recording whose amplitude is a hundred times off that of the training data."""
+    """Raises an InputError if the recording's amplitude differs from the training data's by a factor of 100 or more."""
     if not (recording.amplitude and origin.amplitude):
         return
     if not 1 / MAX_RATIO < recording.amplitude / origin.amplitude < MAX_RATIO:

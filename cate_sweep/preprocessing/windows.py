@@ -19,11 +19,11 @@ class Window(NamedTuple):
 
     segment: int
     start: int
-    clip: int  # from 1
-    position: int  # within the clip, from 0
+    clip: int  # Clips count from 1.
+    position: int  # This is the window's index within its clip, from 0.
     label: str
     baseline_start: int
-    baseline_stop: int  # equal to `baseline_start` where there is no baseline
+    baseline_stop: int  # It equals `baseline_start` where there is no baseline.
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class Layout:
 
     recording: Recording
     rate: float
-    size: int  # samples in a window
+    size: int  # This is the number of samples in a window.
     windows: list[Window]
     notes: list[str]
-    lost: dict[str, str]  # for each class of which a clip was left out, the reason for the first one
+    lost: dict[str, str]  # For each class that lost a clip, this is the reason for the first loss.
 
     def times(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the seconds between which each window reads its recording, its baseline included."""
+        """Returns each window's start and stop in its recording, in seconds, widened to include its baseline."""
         clock = np.array([self.recording.segments[window.segment].time for window in self.windows])
         spans = np.array([_reach(window, self.size) for window in self.windows]) / self.rate
         return clock + spans[:, 0], clock + spans[:, 1]
@@ -58,6 +58,7 @@ def lay_out(recording: Recording, classes: Mapping[str, str] | None, parameters:
 
 
 def _reach(window: Window, size: int) -> tuple[int, int]:
+    """Returns the first sample and the end of the span that covers a window of this size and its baseline."""
     if window.baseline_start == window.baseline_stop:
         return window.start, window.start + size
     return min(window.start, window.baseline_start), max(window.start + size, window.baseline_stop)
@@ -86,7 +87,7 @@ class _Placer:
         self.lost: dict[str, str] = {}
 
     def place_whole(self) -> None:
-        """Fills each segment with windows, so that none lies across a splice."""
+        """Treats the recording as one clip, and fills each segment with windows, so that none lies across a splice."""
         recording, self.clips = self.recording, 1
         tmin, tmax = self.parameters.tmin or 0, self.parameters.tmax
         for index, segment in enumerate(recording.segments):
@@ -102,7 +103,10 @@ class _Placer:
             self.lost[recording.label] = reason
 
     def place_clips(self, classes: Mapping[str, str]) -> None:
-        """Places a clip at each event of a class. Events of one class on the same sample are one event."""
+        """Places a clip at each event of a class. Events of one class on the same sample are one event.
+
+        Clips that do not fit are recorded as left out. Raises an InputError if two classes have an event on one sample.
+        """
         cues: dict[int, Event] = {}
         for event in (event for event in self.recording.events if event.name in classes):
             first = cues.setdefault(round(event.onset * self.recording.sfreq), event)
@@ -145,7 +149,11 @@ class _Placer:
         return None
 
     def _baseline(self, zero: int, start: int, length: int) -> tuple[int, int]:
-        """Returns the baseline's samples, which include the one at its end as in MNE, unless that is past the clip."""
+        """Returns the baseline's first sample and its end, or (0, 0) without one. `zero` is the event's sample.
+
+        As in MNE, the sample at the end time is included, unless that is the clip's end. Raises an InputError if the
+        baseline is empty.
+        """
         if self.parameters.baseline is None:
             return 0, 0
         early, late = self.parameters.baseline
@@ -160,7 +168,10 @@ class _Placer:
         return first, stop
 
     def _outlasts_annotation(self, event: Event, tmin: float, tmax: float) -> bool:
-        """Whether the clip runs on from a block of its class into something else. A short cue is no block."""
+        """Returns whether the clip runs past the end of its event's annotation, and into a later event.
+
+        An annotation shorter than a window is only a cue, and does not limit the clip.
+        """
         half = 0.5 / self.recording.sfreq
         if not self.size / self.rate - half <= event.duration < tmax - half:
             return False
@@ -168,6 +179,7 @@ class _Placer:
         return following < len(self.onsets) and self.onsets[following] < event.onset + tmax - half
 
     def _outside(self, index: int, first: int, stop: int) -> tuple[str, str]:
+        """Returns why a clip does not fit into its segment: the reason for a note, and the detail for an error."""
         early = first < 0
         seconds = (-first if early else stop - self.lengths[index]) / self.rate
         way_on = "Shorten 'clip'" if self.parameters.baseline is None else "Shorten 'clip' or 'baseline'"
@@ -179,7 +191,7 @@ class _Placer:
         return "lying across a pause, a splice or a gap", f"lies across a pause, a splice or a gap. {way_on}"
 
     def layout(self) -> Layout:
-        """Leaves out the windows that touch a stretch marked bad, and puts the reasons into words."""
+        """Returns the layout without the windows that touch a stretch marked bad, with notes on all losses."""
         name, is_bad = self.recording.name, self._touch_bad_spans()
         notes = [
             f"{name}: left out {len(onsets)} of {self.clips} clips for {reason} ({_at(onsets)})."
@@ -202,6 +214,7 @@ class _Placer:
         return Layout(self.recording, self.rate, self.size, kept, notes, self.lost)
 
     def _touch_bad_spans(self) -> np.ndarray:
+        """Returns whether each window, or its baseline, overlaps a stretch that is marked bad."""
         if not (self.windows and self.recording.bad_spans):
             return np.zeros(len(self.windows), bool)
         spans = np.array(sorted(self.recording.bad_spans))
@@ -217,5 +230,6 @@ class _Placer:
 
 
 def _at(onsets: list[float]) -> str:
+    """Returns a phrase such as "at 2, 6.5 s", which lists at most 20 onsets."""
     listed = ", ".join(f"{onset:g}" for onset in onsets[:20])
     return f"at {listed} s" if len(onsets) <= 20 else f"at {listed} s, and later"

@@ -37,7 +37,10 @@ class AcrossSubjects(Protocol):
         return 1
 
     def cohorts(self, request: Request) -> Iterator["Cohort"]:
-        """Yields the subjects with their sessions pooled, or else once for each session that the space lists."""
+        """Yields one cohort with all sessions pooled, or one for each session that the search space lists.
+
+        Raises an InputError if `sample: clip` is combined with raw EEG or with a source.
+        """
         corpus = request.target()
         if self.sample == "clip" and not corpus.bands:
             raise InputError("'sample: clip' joins DE windows, and this method reads raw EEG. Use 'sample: window'.")
@@ -63,7 +66,7 @@ class Cohort:
         self._protocol, self._request, self.corpus = protocol, request, corpus
         self.blocks = [Block(corpus, own) for own in rows.values()]
         places = {subject: place for place, subject in enumerate(rows)}
-        self.tested = [places[subject] for subject in tested]  # as places in `blocks`
+        self.tested = [places[subject] for subject in tested]  # These are indices into `blocks`.
         self.has_one_label_each = all(len(block.label_counts) == 1 for block in self.blocks)
         # Subjects are stratified by their label where each has one, and otherwise form one stratum.
         labels = [min(block.label_counts)[0] if self.has_one_label_each else "" for block in self.blocks]
@@ -80,7 +83,8 @@ class Cohort:
     def split(self, held: Sequence[int], most_held: Sequence[int], test: Part, fold: int | None = None) -> Split:
         """Returns the split that tests on `test`, and trains on the subjects that are not `held`.
 
-        `most_held` is the largest number of subjects that any split holds out of each stratum.
+        `most_held` is the largest number of subjects that any split holds out of each stratum. `held` are indices into
+        `blocks`. Raises an InputError if too few subjects remain.
         """
         protocol, request = self._protocol, self._request
         train, validation = self._others(held, most_held)
@@ -98,7 +102,11 @@ class Cohort:
         return replace(split, view=replace(split.view, clip_windows=protocol.clip_windows, kept_windows=length))
 
     def _others(self, held: Sequence[int], most_held: Sequence[int]) -> tuple[list[int], list[int]]:
-        """Returns the training and the validation subjects. Those after the tested ones validate, so all take turns."""
+        """Returns the indices of the training subjects and of the validation subjects, none of which is `held`.
+
+        The subjects that follow the held-out ones validate, so that all take turns. Raises an InputError if too few
+        remain.
+        """
         ranks = [np.flatnonzero(np.isin(members, held)) for members in self._members]
         last_rank = max(own[-1] for own in ranks if len(own))
         train, validation = [], []
@@ -115,7 +123,7 @@ class Cohort:
         return sorted(train), sorted(validation)
 
     def too_few(self, count: int, label: str = "") -> InputError:
-        """Words the refusal of a corpus that has only `count` subjects, or only that many with one label."""
+        """Returns the error for a corpus that has only `count` subjects, or only that many with this label."""
         subjects = f"subjects of class '{label}'" if label else "subjects"
         uses = "train, validate and test" if self._by_subjects else "train and test"
         advice = "Add subjects, or use a protocol within each subject."

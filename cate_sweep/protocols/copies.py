@@ -1,4 +1,4 @@
-"""Refusing a split that has the same EEG on two of its sides, in whatever form.
+"""Detects duplicated EEG that would leak between the training, validation and test data of a split.
 
 Recordings are matched by their landmarks, and windows by their values, up to rounding. Both take one sort, so the time
 grows with the data and not with its square.
@@ -16,13 +16,13 @@ from cate_sweep.preprocessing.samples import SampleFormat, starts
 from cate_sweep.protocols.parts import Part
 from cate_sweep.protocols.source import Source
 
-_FEWEST_LANDMARKS = 3  # that two recordings share, for it to be no coincidence
-_COLUMNS = 24  # of a window, on which it is compared
-_TOLERANCE = 0.01  # of the usual difference between two clips
-_RICH = 8  # a window with this many different values does not match another by chance
-_POOR = 4  # one with fewer is flat, or has too few features, and is not compared
+_FEWEST_LANDMARKS = 3  # Two recordings that share this many landmarks are copies.
+_COLUMNS = 24  # Windows are compared on at most this many of their values.
+_TOLERANCE = 0.01  # Values match if they differ by at most this fraction of the usual difference between two clips.
+_CONCLUSIVE_VALUES = 8  # A window with this many distinct values does not match another by chance.
+_FEWEST_VALUES = 4  # A window with fewer distinct values is flat or has too few features, and is not compared.
 
-_within: WeakKeyDictionary[Corpus, "Copies"] = WeakKeyDictionary()
+_copies_by_corpus: WeakKeyDictionary[Corpus, "Copies"] = WeakKeyDictionary()
 
 
 class Copies:
@@ -37,11 +37,14 @@ class Copies:
         x = np.concatenate([_compared_values(view) for view in views])
         clip = (self._recording << 32) + np.concatenate([corpus.clip for corpus in corpora])
         self._n_values = 1 + np.count_nonzero(np.diff(np.sort(x)), axis=1)
-        self._group = _window_groups(x / _clip_differences(x, corpora[0]), clip, self._n_values >= _POOR)
+        self._group = _window_groups(x / _clip_differences(x, corpora[0]), clip, self._n_values >= _FEWEST_VALUES)
         self.exist = len(set(self._family)) < len(self._family) or self._group.max() >= 0
 
     def between(self, rows: np.ndarray, others: np.ndarray) -> str | None:
-        """Names something in `others` that is a copy of something in `rows`, or returns None."""
+        """Returns a phrase that names a recording or window duplicated between `rows` and `others`, or None.
+
+        A match between windows with few distinct values may be chance, so it counts only if most of `rows` match.
+        """
         if not self.exist:
             return None
         theirs = np.unique(self._recording[others])
@@ -50,13 +53,14 @@ class Copies:
                 names = [name for corpus in self._corpora for name in corpus.recordings]
                 return f"{names[recording]} and {names[twins[0]]} hold the same samples"
         copied = rows[(self._group[rows] >= 0) & np.isin(self._group[rows], self._group[others])]
-        if len(copied) > len(rows) / 2 or (self._n_values[copied] >= _RICH).any():
+        if len(copied) > len(rows) / 2 or (self._n_values[copied] >= _CONCLUSIVE_VALUES).any():
             row = copied[self._n_values[copied].argmax()]
             twin = others[self._group[others] == self._group[row]][0]
             return f"{self._name(row)} and {self._name(twin)} hold the same window"
         return None
 
     def _name(self, row: int) -> str:
+        """Returns the corpus, subject, session and clip of a row, as a phrase for a message."""
         corpus = self._corpora[0]
         if row >= len(corpus.x):
             row, corpus = row - len(corpus.x), self._corpora[1]
@@ -65,13 +69,13 @@ class Copies:
 
 def refuse_copies(corpus: Corpus, train: Part, validation: Part, test: Part) -> None:
     """Raises an InputError if two of these parts hold the same recording or window."""
-    if corpus not in _within:
-        _within[corpus] = Copies([SampleFormat(corpus, corpus.channels, corpus.bands, "none")])
-    if not _within[corpus].exist:
+    if corpus not in _copies_by_corpus:
+        _copies_by_corpus[corpus] = Copies([SampleFormat(corpus, corpus.channels, corpus.bands, "none")])
+    if not _copies_by_corpus[corpus].exist:
         return
     sides = {"test": test.rows, "validation": validation.rows, "training": train.rows}
     for one, other in combinations(sides, 2):
-        if copy := _within[corpus].between(sides[one], sides[other]):
+        if copy := _copies_by_corpus[corpus].between(sides[one], sides[other]):
             raise InputError(
                 f"{corpus.name}: {copy}, which would be both {one} and {other} data. Remove the copy from the dataset."
             )
@@ -86,6 +90,7 @@ class SourceCheck:
         self._source_rows = source.rows + len(self._target.x)
 
     def __call__(self, test: Part) -> None:
+        """Raises an InputError if the source holds a copy of any of this test data."""
         for block in test:
             if copy := self._copies.between(block.rows, self._source_rows):
                 raise InputError(
@@ -95,6 +100,7 @@ class SourceCheck:
 
 
 def _landmarks(corpus: Corpus) -> Sequence[np.ndarray]:
+    """Returns each recording's landmarks, which are empty where the corpus has none."""
     return corpus.landmarks or [np.empty(0, np.uint64)] * len(corpus.recordings)
 
 
@@ -131,7 +137,10 @@ def _spread(items: Sequence, most: int) -> list:
 
 
 def _clip_differences(x: np.ndarray, corpus: Corpus) -> np.ndarray:
-    """Returns by how much each column usually differs between two clips of the corpus that are most alike."""
+    """Returns each column's median difference between the first windows of neighbouring clips, which is never 0.
+
+    Clips are ordered by time and by class, and the smaller of the two medians counts.
+    """
     clips = starts(np.arange(len(corpus.x)), corpus.recording, corpus.clip)
     floor = 1e-4 * np.median(np.abs(x[clips]), axis=0) + 1e-20  # float32 rounds by less than a hundredth of this
     if len(clips) < 2:

@@ -43,4 +43,5 @@ class CrossCorpus(Protocol):
                 yield self.split_subject(request, corpus, testing)
 
     def source_sessions(self, test: Part) -> Sequence[Session]:
+        """Returns the tested session, since the source's session of the same name goes with it."""
         return tuple(test[0].sessions)

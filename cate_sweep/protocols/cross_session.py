@@ -25,15 +25,16 @@ class CrossSession(Protocol):
         task = request.task
         if task.train_sessions or task.test_sessions:
             train, test = _listed_sessions(request)
-            return self._one_split(request, request.target([*train, *test]), train, test)
+            return self._fixed_splits(request, request.target([*train, *test]), train, test)
         corpus = request.target()
         if corpus.sessions_split and not request.sessions:
-            return self._one_split(request, corpus, *corpus.sessions_split)
+            return self._fixed_splits(request, corpus, *corpus.sessions_split)
         return self._each_in_turn(request, corpus)
 
-    def _one_split(
+    def _fixed_splits(
         self, request: Request, corpus: Corpus, train: Sequence[Session], test: Sequence[Session]
     ) -> Iterator[Split]:
+        """Yields a split for each subject that has all these sessions, which trains on `train` and tests on `test`."""
         sessions = [*train, *test]
         own, is_tested = request.rows_by_subject(corpus, sessions), corpus.in_sessions(test)
         usable = [subject for subject, rows in own.items() if len(starts(rows, corpus.session)) == len(sessions)]
@@ -42,7 +43,10 @@ class CrossSession(Protocol):
             yield self.split_subject(request, corpus, Holdout(rows[~is_tested[rows]], rows[is_tested[rows]]))
 
     def _each_in_turn(self, request: Request, corpus: Corpus) -> Iterator[Split]:
-        """Yields a fold for each session. Sessions that lack a class are tested together with others that have it."""
+        """Yields a fold for each session of each subject. Sessions that lack a class are tested together with others.
+
+        Raises an InputError if no subject has two sessions, or if a class cannot be both trained and tested on.
+        """
         own = request.rows_by_subject(corpus)
         usable = [subject for subject, rows in own.items() if len(starts(rows, corpus.session)) > 1]
         if not usable:
@@ -74,7 +78,10 @@ class CrossSession(Protocol):
 
 
 def _listed_sessions(request: Request) -> tuple[Sequence[Session], Sequence[Session]]:
-    """Returns the task's training and test sessions, once they are checked."""
+    """Returns the task's training and test sessions.
+
+    Raises an InputError if either list is missing, if they overlap, or if the search space also has `sessions`.
+    """
     train, test = request.task.train_sessions, request.task.test_sessions
     if not (train and test):
         raise InputError(

@@ -1,14 +1,15 @@
-"""Dealing units, such as clips, recordings, sessions or subjects, into stratified folds."""
+"""Assigns units, such as clips, recordings, sessions or subjects, to stratified folds."""
 
 import numpy as np
 
-_SHUFFLE_SEED = 42  # MOABB's default
+_SHUFFLE_SEED = 42  # This is MOABB's default seed.
 
 
 def strata(counts: np.ndarray) -> np.ndarray:
-    """Numbers the units by the set of classes of which each holds a fair share, in order of first appearance.
+    """Returns each unit's stratum, numbered from 0 in order of first appearance.
 
-    `counts` holds the number of clips in each unit (a row) of each class (a column).
+    `counts` holds the number of clips in each unit (a row) of each class (a column). Units with the same set of classes
+    share a stratum. A class counts if its share of the unit is at least half of its overall share.
     """
     has_class = counts / counts.sum(axis=1, keepdims=True) >= 0.5 * counts.sum(axis=0) / counts.sum()
     _, first, kinds = np.unique(np.packbits(has_class, axis=1), axis=0, return_index=True, return_inverse=True)
@@ -28,9 +29,10 @@ def stratified_folds(stratum: np.ndarray, n_folds: int, shuffle: bool = False) -
 
 
 def complete_folds(counts: np.ndarray, most: int, shuffle: bool = False) -> np.ndarray | None:
-    """Returns each unit's fold, in as many folds up to `most` as can each hold every class. None if two cannot.
+    """Returns each unit's fold, using as many folds as can each hold every class, up to `most`.
 
-    A test set that lacks a class would let a model that always names the commonest class score above chance.
+    Returns None if even two folds cannot. A test set that lacks a class would let a model that always predicts the
+    commonest class score above chance. `counts` is as for `strata`.
     """
     stratum = strata(counts)
     for n_folds in range(min(most, np.count_nonzero(counts, axis=0).min()), 1, -1):
@@ -41,7 +43,7 @@ def complete_folds(counts: np.ndarray, most: int, shuffle: bool = False) -> np.n
 
 
 def count_table(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Counts the entries of each group (a row) with each label (a column). Both are sorted, and none is empty."""
+    """Returns the number of entries of each group (a row) with each label (a column), both in sorted order."""
     rows, columns = (np.unique(values, return_inverse=True)[1] for values in (groups, labels))
     shape = rows.max() + 1, columns.max() + 1
     return np.bincount(np.ravel_multi_index((rows, columns), shape), minlength=np.prod(shape)).reshape(shape)

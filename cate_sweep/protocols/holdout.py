@@ -1,4 +1,4 @@
-"""Splitting the data of one subject, by units that stay whole."""
+"""Splits the data of one subject into held-out and remaining rows, keeping each unit whole."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from cate_sweep.preprocessing.samples import starts
 from cate_sweep.protocols.folds import complete_folds, count_table, strata
 from cate_sweep.protocols.units import find_units
 
-_TO_TEST = "Use protocol: leave-one-subject-out or cross-subject, or record each class several times, in turns."
+_TO_TEST = "Use protocol: leave-one-subject-out or cross-subject, or record each class several times, interleaved."
 _TO_VALIDATE = "Set validation: 0 and epoch_selection: last, or validate on other subjects."
 
 
@@ -21,7 +21,7 @@ class Holdout(NamedTuple):
 
     kept: np.ndarray
     held: np.ndarray
-    cut_in_recording: bool = False  # a unit lies on both sides, which the user allowed
+    cut_in_recording: bool = False  # It is True if a unit was split between `kept` and `held`.
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,16 @@ class SubjectData:
     corpus: Corpus
     rows: np.ndarray
     units: np.ndarray
-    allow_cut: bool  # where a class has too few units, part them instead of refusing
+    allow_cut: bool  # If a class has too few units, this splits them instead of raising an error.
 
     @classmethod
     def of(cls, corpus: Corpus, rows: np.ndarray, allow_cut: bool) -> Self:
-        """Finds the units in these rows. It refuses a feature table that does not say which rows belong together."""
+        """Returns these rows with their units. Raises an InputError for a feature table whose clips are unknown."""
         if not corpus.clips_known:
             raise InputError(
                 f"{corpus.name}: a split within a subject must know which rows come from one clip, since those are "
-                "near copies. Add a 'clip' column to the table. Or else add to the dataset clips: rows, if each row is "
-                "a clip of its own, or clips: runs, if each run of rows with one label is a clip."
+                "near copies. Add a 'clip' column to the table. Or set clips: rows on the dataset if each row is "
+                "a clip of its own, or clips: runs if each run of rows with one label is a clip."
             )
         return cls(corpus, rows, find_units(corpus, rows), allow_cut)
 
@@ -51,8 +51,9 @@ class SubjectData:
     def hold_out(self, share: float, by_class: bool = True, to_validate: bool = False) -> Holdout:
         """Holds out the last units of each class, a `share` of them rounded up, and never all of them.
 
-        Without `by_class`, it holds out as many units from the very end, whatever their class. `to_validate` only
-        changes the advice in a refusal.
+        Without `by_class`, it holds out as many units from the very end, whatever their class. If a class cannot be on
+        both sides, it splits units under `allow_cut`, and otherwise raises an InputError. `to_validate` only changes
+        the wording of that error.
         """
         counts = self._counts()
         is_last = _last_of_each(strata(counts), share)
@@ -63,17 +64,21 @@ class SubjectData:
         return self._cut(share, by_class)
 
     def folds(self, n_folds: int, shuffle: bool) -> list[Holdout]:
-        """Returns stratified folds of whole units.
+        """Returns a holdout for each stratified fold of whole units: `n_folds`, or fewer if a class has fewer units.
 
-        There are fewer than `n_folds` where a class has fewer units. `shuffle` asks for MOABB's folds, and so parts
-        those units instead if the order is mostly random. With `allow_cut`, it parts every unit of several clips.
+        If even two folds cannot each hold every class, it splits units under `allow_cut`, and otherwise raises an
+        InputError.
+
+        `shuffle` assigns units to folds at random, with MOABB's seed. To match MOABB, it also splits units into clips
+        in two cases: under `allow_cut`, or if whole units give too few folds although most clips are in random order.
+        Folds with split units are marked `cut_in_recording`.
         """
         counts = self._counts()
         if (folds := complete_folds(counts, n_folds, shuffle)) is not None:
             possible_by_clip = min(n_folds, counts.sum(axis=0).min())
-            lacks_folds, has_blocks = folds.max() + 1 < possible_by_clip, counts.sum(axis=1).max() > 1
-            may_part = has_blocks if self.allow_cut else lacks_folds and self._is_mostly_random(counts)
-            if not (shuffle and may_part):
+            lacks_folds, has_long_units = folds.max() + 1 < possible_by_clip, counts.sum(axis=1).max() > 1
+            may_split = has_long_units if self.allow_cut else lacks_folds and self._is_mostly_random(counts)
+            if not (shuffle and may_split):
                 return [self._take(folds == fold) for fold in range(folds.max() + 1)]
         elif not self.allow_cut:
             raise self._refusal(to_validate=False)
@@ -90,7 +95,7 @@ class SubjectData:
         return count_table(self.units[clips], self.corpus.label[self.rows[clips]])
 
     def _take(self, is_held: np.ndarray) -> Holdout:
-        """Holds out the chosen units."""
+        """Returns the holdout of the units that `is_held` marks. It has one entry for each unit."""
         held = is_held[np.unique(self.units, return_inverse=True)[1]]
         return Holdout(self.rows[~held], self.rows[held])
 
@@ -109,7 +114,11 @@ class SubjectData:
         return replace(self, rows=np.concatenate(units), units=numbers, allow_cut=False)
 
     def _cut(self, share: float, by_class: bool) -> Holdout:
-        """Holds out by clips. A class's only clip is cut in time, and one window is dropped at the cut."""
+        """Holds out the last clips, ignoring larger units, and marks the result `cut_in_recording`.
+
+        A class's only clip is split in time, with one window dropped between the two sides. Raises an InputError if
+        that clip is too short.
+        """
         clips, lone_clips = self._clips()
         sides = [self._in_units(clips).hold_out(share, by_class)] if clips else []
         for clip in lone_clips:
@@ -121,7 +130,11 @@ class SubjectData:
         return Holdout(np.sort(np.concatenate(kept)), np.sort(np.concatenate(held)), cut_in_recording=True)
 
     def _pieces(self, n_pieces: int) -> Self:
-        """Returns the data with clips as units. A class's only clip is cut into pieces, a window apart."""
+        """Returns the data with each clip as a unit.
+
+        A class's only clip becomes `n_pieces` units, with one window dropped between them. Raises an InputError if that
+        clip is too short.
+        """
         units, lone_clips = self._clips()
         for clip in lone_clips:
             if len(clip) < 2 * n_pieces - 1:
@@ -131,6 +144,7 @@ class SubjectData:
         return self._in_units(units)
 
     def _too_short(self, clip: np.ndarray) -> InputError:
+        """Returns the error for a class's only clip that has too few windows to be split."""
         corpus = self.corpus
         return InputError(
             f"{corpus.name}: subject {corpus.subject[clip[0]]} has one clip of class '{corpus.label[clip[0]]}' to "
@@ -138,7 +152,7 @@ class SubjectData:
         )
 
     def _refusal(self, to_validate: bool) -> InputError:
-        """Words the refusal of data in which some class cannot be on both sides of a split."""
+        """Returns the error for data in which some class cannot be on both sides of a split."""
         corpus, labels = self.corpus, self.corpus.label[self.rows]
         n_units = np.count_nonzero(self._counts(), axis=0)
         label = np.unique(labels)[n_units.argmin()]
@@ -156,9 +170,9 @@ class SubjectData:
         if to_validate:
             whose = f"no validation data can be held out: the training data of {whose}"
         return InputError(
-            f"{corpus.name}: {whose} has {cause}. If that were cut, a model could recognise the recording or its slow "
-            f"drift, and score highly even on noise. {_TO_VALIDATE if to_validate else _TO_TEST} "
-            "To cut it all the same, set allow_cut_in_recording: true, which marks every score."
+            f"{corpus.name}: {whose} has {cause}. If that were split, a model could recognise the recording or its "
+            f"slow drift, and score highly even on noise. {_TO_VALIDATE if to_validate else _TO_TEST} "
+            "To split it anyway, set allow_cut_in_recording: true. The summary then flags every score."
         )
 
 

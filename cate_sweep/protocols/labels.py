@@ -26,7 +26,7 @@ def shuffled(view: SampleFormat, rows: np.ndarray, classes: Sequence[str], rng: 
             break
     true = labels[units]
     counts = np.bincount(true)
-    # Spread each label evenly along a line, and lay the units along it, one class after another.
+    # Interleave the labels evenly, then hand them out in that order to the units, sorted by their true class.
     places = [(np.arange(count) + rng.random()) / count for count in counts if count]
     dealt = np.sort(true)[np.argsort(np.concatenate([np.empty(0), *places]))]
     permuted = np.empty_like(true)

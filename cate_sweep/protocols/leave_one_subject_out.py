@@ -31,11 +31,11 @@ class LeaveOneSubjectOut(AcrossSubjects):
 
     calibration_clips: int | None = Field(None, ge=0)
     calibration_epochs: int = Field(20, ge=1, le=100_000)
-    calibration_lr: float | None = Field(None, gt=0)  # None is the rate of the method's last stage
+    calibration_lr: float | None = Field(None, gt=0)  # None uses the learning rate of the method's last stage.
 
     @property
     def fewest_clips(self) -> int:
-        """With calibration, a subject needs that many clips of each class beside the third that is tested."""
+        """The number of clips of each class that a subject needs: with calibration, those plus the tested third."""
         if self.calibration_clips is None:
             return 1
         return max(2, math.ceil(round(self.calibration_clips / (1 - TEST_SHARE), 9)))
@@ -50,11 +50,15 @@ class LeaveOneSubjectOut(AcrossSubjects):
                     yield self._calibrated(request, cohort, place, self.calibration_clips)
 
     def search_scope(self, split: Split) -> Hashable:
-        """Each subject has its own search, since every other subject's split trains or validates on it."""
+        """Returns the subject. Each has its own search, since every other subject's split trains or validates on it."""
         return split.subject
 
     def _calibrated(self, request: Request, cohort: Cohort, place: int, n_clips: int) -> Split:
-        """Returns the split that fine-tunes a base model, which is the same for every number of calibration clips."""
+        """Returns the split that fine-tunes on a subject's first `n_clips` of each class, and tests on its last third.
+
+        It starts from a base split that trains on the other subjects and is the same for every `n_clips`. With 0 clips,
+        it returns that base split.
+        """
         corpus = cohort.corpus
         testing = self.subject_data(corpus, cohort.blocks[place].rows).hold_out(TEST_SHARE)
         test = Part.of(corpus, testing.held)
@@ -76,7 +80,10 @@ class LeaveOneSubjectOut(AcrossSubjects):
 
 
 def _first_clips(corpus: Corpus, rows: np.ndarray, test: np.ndarray, n_clips: int) -> np.ndarray:
-    """Returns the rows of the first `n_clips` clips of each class that the test rows have."""
+    """Returns the rows of the first `n_clips` clips of each class that the test rows have.
+
+    Raises an InputError if a class has fewer.
+    """
     clips = starts(rows, corpus.recording, corpus.clip)
     is_taken = np.zeros(len(clips), bool)
     for label in np.unique(corpus.label[test]):

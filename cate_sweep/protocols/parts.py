@@ -63,14 +63,14 @@ class Block:
 
     @cached_property
     def data_hash(self) -> str:
-        """Names the rows by their content, so that other subjects' files can come and go without changing it."""
+        """A hash of the rows' content, without labels. Adding or removing other subjects' files does not change it."""
         corpus, first_rows = self.corpus, self.rows[self._clip_starts]
         clips = corpus.session[first_rows].tolist(), corpus.clip[first_rows].tolist(), self.clip_lengths
         return digest(row_hashes(corpus)[self.rows], corpus.window[self.rows].astype("<i8"), clips)
 
     @cached_property
     def labelled_hash(self) -> str:
-        """Names the rows by their content and their labels."""
+        """A hash of the rows' content and their labels."""
         return digest(self.data_hash, self.corpus.label[self.rows[self._clip_starts]])
 
     @cached_property
@@ -85,7 +85,7 @@ class Block:
 
 
 class Part(tuple[Block, ...]):
-    """One side of a split: a block for each of its subjects, in the order of the corpus."""
+    """The training, validation or test data of a split: a block for each subject, in the order of the corpus."""
 
     __slots__ = ()
 
@@ -101,7 +101,10 @@ class Part(tuple[Block, ...]):
         return np.concatenate([np.empty(0, int), *(block.rows for block in self)])
 
     def accepted(self) -> "Part":
-        """Returns the part without the rows that `reject` keeps out of training. It refuses to lose a whole class."""
+        """Returns the part without the rows that `reject` keeps out of training.
+
+        Raises an InputError if that would remove a whole class.
+        """
         if not self or self[0].corpus.reject is None:
             return self
         corpus, kept = self[0].corpus, Part(block.accepted for block in self if len(block.accepted.rows))

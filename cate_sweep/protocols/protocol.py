@@ -19,8 +19,8 @@ from cate_sweep.protocols.source import Source, in_common
 from cate_sweep.protocols.split import Split
 from cate_sweep.schema import Schema
 
-TEST_SHARE = 1 / 3  # of each class's clips, where a protocol tests on the last ones
-_UNEQUAL = 1.1  # classes are unequal where the largest has more than this many times the windows of the smallest
+TEST_SHARE = 1 / 3  # A protocol that tests on the last clips of each class takes this share of them.
+_UNEQUAL = 1.1  # Classes are imbalanced if the largest has more than this many times the windows of the smallest.
 
 
 class Protocol(Schema):
@@ -49,8 +49,8 @@ class Protocol(Schema):
     sentences: ClassVar[Mapping[str, str | Mapping[object, str]]] = {}
     caveats: ClassVar[Mapping[str, Mapping[object, str]]] = {}
 
-    task_keys: ClassVar[tuple[str, ...]] = ()  # that its tasks may have, beside name, source, target and classes
-    default_sessions: ClassVar[tuple[int, ...] | None] = None  # None is all
+    task_keys: ClassVar[tuple[str, ...]] = ()  # Tasks may have these keys, beside name, source, target and classes.
+    default_sessions: ClassVar[tuple[int, ...] | None] = None  # None means all sessions.
     # These change what a validation score means, or which rows are tested, so a search cannot compare their values.
     not_searched: ClassVar[tuple[str, ...]] = ("validation", "select_by", "shuffled_labels", "allow_cut_in_recording")
 
@@ -83,9 +83,9 @@ class Protocol(Schema):
         return 3 if self.validation else 2
 
     def search_scope(self, split: Split) -> Hashable:
-        """Names the search that a split takes part in.
+        """Returns a key that is equal for the splits that share one hyperparameter search. By default it is the fold.
 
-        Splits share a search only if none of them trains or validates on another's test data.
+        Splits may share a search only if none of them trains or validates on another's test data.
         """
         return split.fold
 
@@ -93,7 +93,8 @@ class Protocol(Schema):
         """Returns the split of one subject that tests on `testing.held` and trains on the rest.
 
         Validation takes the last clips of each class from the rest. Clips that share samples with a test or a
-        validation clip leave the training set.
+        validation clip leave the training set. Raises an InputError if the test data has only one class, or if a check
+        of `assemble` fails.
         """
         kept = self.apart(request, corpus, testing.kept, testing.held)
         validating = Holdout(kept, kept[:0])
@@ -116,7 +117,11 @@ class Protocol(Schema):
     def assemble(
         self, request: Request, train: Part, validation: Part, test: Part, fold: int | None, is_cut: bool
     ) -> Split:
-        """Checks the three parts, and returns them as a split with this protocol's settings and the task's source."""
+        """Checks the three parts, and returns them as a split with this protocol's settings and the task's source.
+
+        Raises an InputError if the training data has fewer than two classes, if its sessions lack a class of the task,
+        or if the same EEG is in two parts. Rows that `reject` excludes are removed from the training part.
+        """
         corpus = test[0].corpus
         if not train.has_several_classes():
             raise InputError(
@@ -145,7 +150,10 @@ class Protocol(Schema):
         )
 
     def subject_data(self, corpus: Corpus, rows: np.ndarray) -> SubjectData:
-        """Returns one subject's rows, ready to be split by whole clips, stretches or recordings."""
+        """Returns one subject's rows, ready to be split by whole clips, stretches or recordings.
+
+        Raises an InputError if they have only one class, or if their clips are unknown.
+        """
         if len(labels := np.unique(corpus.label[rows])) == 1:
             sessions = named("session", np.unique(corpus.session[rows]))
             raise InputError(
@@ -156,7 +164,7 @@ class Protocol(Schema):
         return SubjectData.of(corpus, rows, self.allow_cut_in_recording)
 
     def hold_out_validation(self, request: Request, data: SubjectData) -> Holdout:
-        """Holds out the last clips of each class of one subject, for validation."""
+        """Holds out the last clips of each class of one subject for validation, and drops clips that overlap them."""
         holdout = data.hold_out(self.validation, to_validate=True)
         return holdout._replace(kept=self.apart(request, data.corpus, holdout.kept, holdout.held))
 
@@ -172,7 +180,10 @@ class Protocol(Schema):
         return None
 
     def _with_source(self, request: Request, view: SampleFormat, test: Part) -> tuple[SampleFormat, Source]:
-        """Returns the target's view, narrowed to what the source has too, and the source."""
+        """Returns the target's sample format, narrowed to the channels and bands that the source has, and the source.
+
+        Raises an InputError if the source holds a copy of the test data.
+        """
         sessions = self.source_sessions(test)
         key = view.corpus, sessions
         if key not in request.cache:
@@ -184,6 +195,11 @@ class Protocol(Schema):
         return narrowed, source
 
     def _load_source(self, request: Request, view: SampleFormat, sessions: Sequence[Session] | None) -> Source:
+        """Loads these sessions of the source, and notes any channels or bands of the target that it lacks.
+
+        If it has any of the classes that the task lists, only those are kept. Raises an InputError if it does not fit
+        the target, or has fewer than two windows.
+        """
         task, target = request.task, view.corpus
         corpus = request.load(str(task.source), sessions)
         channels, bands = in_common(corpus, target)
@@ -203,7 +219,11 @@ class Protocol(Schema):
         return Source(source_view, rows, request.classes(target), self.pretrain_windows, self.shuffled_labels)
 
     def _selection_metric(self, validation: Part, classes: Sequence[str]) -> str:
-        """Returns `select_by`, resolved. With unequal classes, accuracy would favour always naming the largest."""
+        """Returns the metric that scores the validation data, or accuracy if there is none.
+
+        `auto` becomes balanced accuracy for imbalanced classes, and otherwise accuracy. Raises an InputError if the
+        chosen metric cannot be computed for these classes.
+        """
         if not validation:
             return "accuracy"
         counts = validation.label_counts()

@@ -38,7 +38,8 @@ class Request:
     load: Callable[[str, Any], Corpus]
     uses_source: bool = True
     note: Callable[[str], None] = log.warning
-    cache: dict[Any, Any] = field(default_factory=dict, init=False)  # what all the splits of this request share
+    # It holds what all the splits of this request share.
+    cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         if self.task.source == self.task.target:
@@ -53,9 +54,12 @@ class Request:
         return corpus
 
     def classes(self, corpus: Corpus) -> tuple[str, ...]:
-        """Returns the task's classes, which are all of the corpus's unless the task lists some."""
+        """Returns the task's classes, which are all of the corpus's unless the task lists some.
+
+        Raises an InputError if the corpus lacks one of them, or if there are not 2 to 1,000.
+        """
         if corpus not in self.cache:
-            self.cache[corpus] = _classes(self.task, corpus)
+            self.cache[corpus] = _checked_classes(self.task, corpus)
         return self.cache[corpus]
 
     def rows_by_subject(self, corpus: Corpus, sessions: Sequence[Session] | None = None) -> dict[str, np.ndarray]:
@@ -69,7 +73,8 @@ class Request:
         """Returns the subjects to test.
 
         `usable` are the subjects that have what the protocol needs, and `requirement` says what that is. Any other
-        subject is left out with a note, or refused if the search space names it.
+        subject is left out with a note. Raises an InputError if the search space names such a subject or an unknown
+        one, or if none is usable.
         """
         known, ready = dict.fromkeys(corpus.subjects), set(usable)
         for subject in self.subjects or ():
@@ -104,7 +109,10 @@ class Request:
         return self.tested(corpus, usable, f"{clips} of each class, which testing needs")
 
     def require_classes(self, corpus: Corpus, sessions: frozenset[Session]) -> None:
-        """Refuses sessions in which no subject has one of the task's classes. Chance would not be what tables say."""
+        """Raises an InputError if no subject has one of the task's classes in these sessions.
+
+        Otherwise the chance level in the tables would be wrong.
+        """
         if (key := (corpus, sessions, "classes")) not in self.cache:
             self.cache[key] = np.unique(corpus.label[corpus.in_sessions(sessions)]).tolist()
         classes, present = self.classes(corpus), self.cache[key]
@@ -123,7 +131,8 @@ def named(noun: str, names: Collection[object]) -> str:
     return f"{noun} {listed}" if len(names) == 1 else f"{noun}s {listed}"
 
 
-def _classes(task: Task, corpus: Corpus) -> tuple[str, ...]:
+def _checked_classes(task: Task, corpus: Corpus) -> tuple[str, ...]:
+    """Returns the task's classes, or else the corpus's. Raises an InputError unless they are 2 to 1,000 known ones."""
     known = corpus.classes
     if not known:
         raise InputError(f"{corpus.name} has no labels, so it can only be a source. Add a 'label' column or 'events'.")

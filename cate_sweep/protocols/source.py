@@ -19,8 +19,8 @@ class Source:
 
     view: SampleFormat
     rows: np.ndarray
-    classes: tuple[str, ...]  # the task's
-    limit: int | None = None  # the size of a fixed random sample of the rows
+    classes: tuple[str, ...]  # These are the task's classes, not the source's own.
+    limit: int | None = None  # If set, only a fixed random sample of this many rows is used.
     shuffled_labels: bool = False
     shows_labels: bool = False
 
@@ -29,7 +29,10 @@ class Source:
 
     @cached_property
     def labelled(self) -> "Source":
-        """The windows that have one of the task's classes, for a stage that asks for the source's labels."""
+        """The windows that have one of the task's classes, for a stage that asks for the source's labels.
+
+        Raises an InputError if the source lacks one of those classes.
+        """
         corpus = self.view.corpus
         labels = corpus.label[self.rows]
         if missing := [name for name in self.classes if not (labels == name).any()]:
@@ -41,7 +44,7 @@ class Source:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Names the source by all in it that can change a result."""
+        """A hash of everything in the source that can change a result."""
         blocks = Part.of(self.view.corpus, self.rows)
         content: list[object] = [block.labelled_hash if self.shows_labels else block.data_hash for block in blocks]
         if self.shows_labels:
@@ -62,13 +65,17 @@ class Source:
         return self._sample(class_indices(self.view, self.rows, self.classes))
 
     def _sample(self, values: np.ndarray) -> np.ndarray:
+        """Returns the fixed random subset that `limit` allows of these values, which are one for each row, in order."""
         if len(self) == len(values):
             return values
         return values[np.sort(np.random.default_rng(0).permutation(len(values))[: len(self)])]
 
 
 def in_common(source: Corpus, target: Corpus) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Returns the channels and the bands that both corpora have, in the target's order."""
+    """Returns the channels and the bands that both corpora have, in the target's order.
+
+    Raises an InputError if they share no channel or no band, or if raw EEG differs in rate or window length.
+    """
     channels = tuple(channel for channel in target.channels if channel in source.channels)
     bands = tuple(band for band in target.bands if band in source.bands)
     if not channels or (target.bands and not bands):

@@ -16,9 +16,9 @@ from cate_sweep.protocols.source import Source
 class Calibration(NamedTuple):
     """How a model that was trained on other subjects is fine-tuned on the tested one."""
 
-    base: "Split"  # trains the model, and fits the scaling
+    base: "Split"  # This split trains the model and fits the scaling.
     epochs: int
-    lr: float | None  # None is the rate of the method's last stage
+    lr: float | None  # None uses the learning rate of the method's last stage.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,16 +30,16 @@ class Split:
     train_part: Part
     validation_part: Part
     test_part: Part
-    scaled_by_recording: bool = False  # each subject's session is scaled on its own rows, not on the training rows
-    keep_best: bool = False  # the reported epoch is the best one on the validation data, not the last
-    select_by: str = "accuracy"  # the metric that scores epochs and configs on the validation data
-    shuffled_labels: bool = False  # the training and validation labels are permuted, to measure chance
-    cut_in_recording: bool = False  # a recording, or a stretch of one class, lies on two sides
-    fold: int | None = None  # from 1
+    scaled_by_recording: bool = False  # Each subject's session is scaled on its own rows, not on the training rows.
+    keep_best: bool = False  # The reported epoch is the best one on the validation data, not the last.
+    select_by: str = "accuracy"  # This metric scores epochs and configs on the validation data.
+    shuffled_labels: bool = False  # The training and validation labels are permuted, to measure the chance level.
+    cut_in_recording: bool = False  # A recording, or a stretch of one class, was split between two parts.
+    fold: int | None = None  # Folds count from 1.
     source: Source | None = None
-    shared: "Split | None" = None  # the split of the whole fold, whose one model is scored on each tested subject
-    calibration: Calibration | None = None  # set where the training rows fine-tune the model of another split
-    is_base: bool = False  # other splits may fine-tune this one's model, so its weights are kept
+    shared: "Split | None" = None  # This is the whole fold's split, whose one model is scored on each tested subject.
+    calibration: Calibration | None = None  # It is set where the training rows fine-tune another split's model.
+    is_base: bool = False  # Other splits may fine-tune this one's model, so its weights are kept.
 
     @property
     def train(self) -> np.ndarray:
@@ -96,7 +96,7 @@ class Split:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Names the split by all in it that can change a result."""
+        """A hash of everything in the split that can change a result."""
         if self.shared:
             return digest(self.shared.fingerprint, self.test_part[0].labelled_hash)
         options = {
@@ -107,7 +107,8 @@ class Split:
             "base": self.calibration.base.fingerprint if self.calibration else None,
         }
         rows = ["".join([block.labelled_hash for block in part]) for part in self._parts]
-        chosen = {name: value for name, value in options.items() if value}  # so that a new option keeps today's ids
+        # Options that are off are omitted, so that adding an option changes no existing id.
+        chosen = {name: value for name, value in options.items() if value}
         return digest(describe_format(self.view), rows, self.classes, chosen)
 
     def by_subject(self) -> list["Split"]:
@@ -115,7 +116,7 @@ class Split:
         return [replace(self, test_part=Part([block]), shared=self) for block in self.test_part]
 
     def place_in_fold(self) -> tuple[int, slice]:
-        """Returns this subject's place among those that its model is tested on, and the places of its samples."""
+        """Returns this subject's index among its model's tested subjects, and its slice of their test samples."""
         tested = (self.shared or self).test_part
         place, counts = tested.index(self.test_part[0]), tested.sample_counts(self.view)
         return place, slice(sum(counts[:place]), sum(counts[: place + 1]))

@@ -1,7 +1,7 @@
-"""Finding the units of one subject's data that no split may part.
+"""Finds the units of one subject's data: the groups of windows that must stay on one side of a split.
 
 Windows that share a clip, a recording or a stretch of time also share its noise. Where that unit has one class, a
-model can name the class by recognising the unit, and scores highly on data with no class signal at all.
+model can predict the class by recognising the unit, and scores highly on data with no class signal at all.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from cate_sweep.protocols.folds import count_table
 
 
 def find_units(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
-    """Returns a rising number for each row, which is the same for the rows of one unit.
+    """Returns the number of each row's unit. Units are numbered from 1, in the order of the rows.
 
     The units are recordings where those differ in their classes. Otherwise they are clips, joined into stretches
     where the classes were recorded in blocks.
@@ -20,28 +20,32 @@ def find_units(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
     clips = starts(rows, corpus.recording, corpus.clip)
     recording, label = corpus.recording[rows[clips]], corpus.label[rows[clips]]
     begins_unit = np.diff(recording, prepend=-1) != 0
-    if not _tell_classes(count_table(recording, label)):
+    if not _recording_predicts_class(count_table(recording, label)):
         by_recording = np.split(label, np.flatnonzero(begins_unit)[1:])
-        begins_unit = np.concatenate([_begins_stretch(own) for own in by_recording])
+        begins_unit = np.concatenate([_begins_unit(own) for own in by_recording])
     return np.repeat(np.cumsum(begins_unit), np.diff(clips, append=len(rows)))
 
 
-def _tell_classes(counts: np.ndarray) -> bool:
-    """Returns whether a clip's recording says much about its class, given the clips of each recording and class."""
+def _recording_predicts_class(counts: np.ndarray) -> bool:
+    """Returns whether knowing a clip's recording says much about its class.
+
+    `counts` holds the number of clips in each recording (a row) of each class (a column).
+    """
     if min(counts.shape) == 1:
         return counts.shape[1] == 1
     others = counts.sum(axis=1, keepdims=True) - counts
     overlap = np.minimum(counts / counts.sum(axis=0), others / others.sum(axis=0)).sum(axis=0)
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     chi_square, freedom = np.sum((counts - expected) ** 2 / expected), (len(counts) - 1) * (counts.shape[1] - 1)
-    # The overlap is telling with few clips, and the chi-square finds milder differences with many.
+    # The overlap detects strong differences with few clips, and the chi-square test milder ones with many.
     return bool(overlap.min() <= 0.5 or chi_square > freedom + 5 * np.sqrt(2 * freedom))
 
 
-def _begins_stretch(labels: np.ndarray) -> np.ndarray:
-    """Returns whether each clip of one recording begins a unit.
+def _begins_unit(labels: np.ndarray) -> np.ndarray:
+    """Returns whether each clip of one recording begins a unit, given the clips' labels in order.
 
-    In a random order, two neighbours of one class are a coincidence that a model cannot exploit, and stay apart.
+    Consecutive clips of a class form one unit if that class was recorded in blocks. In a random order, such neighbours
+    are a coincidence that a model cannot exploit, so each clip is its own unit.
     """
     begins_run = np.append(True, labels[1:] != labels[:-1])
     _, classes, n_clips = np.unique(labels, return_inverse=True, return_counts=True)
