@@ -15,11 +15,11 @@ import numpy as np
 
 from cate_sweep.files import DRAFT, cache_folder
 
-MAX_CACHE_BYTES = 20 * 2**30  # beyond this, the arrays that were not used for a day are deleted
-_MAPPED_BYTES = 2**24  # smaller arrays are read whole, since each map keeps a file open
+MAX_CACHE_BYTES = 20 * 2**30  # Above this size, the arrays that were not used for a day are deleted.
+_MAPPED_BYTES = 2**24  # Smaller arrays are read whole, since each map keeps a file open.
 _DAY = 24 * 3600
 
-_verified: set[tuple] = set()  # the files, with their size and time, whose checksum this process has seen to be right
+_verified: set[tuple] = set()  # This process has verified the checksums of the files in these states.
 
 
 class DamagedCache(Exception):
@@ -39,7 +39,10 @@ class ArrayFile:
         return cache_folder("data") / f"{self.name}-{self.checksum:08x}.f32"
 
     def open(self) -> np.ndarray:
-        """Returns the array. Raises `DamagedCache` if the file does not hold what was written."""
+        """Returns the array, mapped if it is large, and marks the file as recently used.
+
+        Raises `DamagedCache` if the file is missing or does not hold what was written. Such a file is deleted.
+        """
         path, size = self.path, 4 * math.prod(self.shape)
         try:
             if _state(path) not in _verified and (path.stat().st_size, _checksum(path)) != (size, self.checksum):
@@ -68,7 +71,10 @@ def store_array(name: str, x: np.ndarray) -> ArrayFile:
 
 
 def store_blocks(name: str, blocks: Iterable[np.ndarray]) -> ArrayFile:
-    """Writes blocks of rows to the cache as one array, without holding them all in memory."""
+    """Writes blocks of rows to the cache as one array, without holding them all in memory.
+
+    It then deletes old arrays if the cache is too large.
+    """
     rows, checksum, shape = 0, 0, ()
     with draft_file() as draft:
         with draft.open("wb") as file:
@@ -98,7 +104,10 @@ def release_pages(x: np.ndarray) -> None:
 
 @contextmanager
 def draft_file() -> Iterator[Path]:
-    """Yields a path in the cache to write and then rename. It is not synced, since every reader checks a checksum."""
+    """Yields a temporary path in the cache to write and then rename. A file that is left there is deleted.
+
+    It is not synced to disk, since every reader verifies a checksum.
+    """
     draft = cache_folder("data") / f"{DRAFT}{uuid.uuid4().hex}.f32"
     try:
         yield draft
@@ -107,16 +116,19 @@ def draft_file() -> Iterator[Path]:
 
 
 def _publish(draft: Path, stored: ArrayFile) -> None:
+    """Renames a finished draft to the array's path, and records it as verified."""
     draft.replace(stored.path)
     _verified.add(_state(stored.path))
 
 
 def _state(path: Path) -> tuple:
+    """Returns a file's path, inode, size and modification time, which change when it is rewritten."""
     stat = path.stat()
     return path, stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
 def _checksum(path: Path) -> int:
+    """Returns the CRC-32 of a file."""
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(2**20):
@@ -125,7 +137,7 @@ def _checksum(path: Path) -> int:
 
 
 def _evict() -> None:
-    """Deletes the least recently used arrays while the cache is too large. Those of a running sweep are recent."""
+    """Deletes the least recently used arrays while the cache is too large, but none that was used within a day."""
     with suppress(OSError):  # another process may be doing the same
         files = [(path.stat(), path) for path in cache_folder("data").glob("*.f32")]
         total = sum(stat.st_size for stat, _ in files)

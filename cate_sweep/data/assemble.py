@@ -26,7 +26,10 @@ def corpus_of_clips(
     bands: tuple[str, ...],
     **fields: Any,
 ) -> Corpus:
-    """Makes the part for one session of features. Each clip is an array of (windows, channels, bands)."""
+    """Makes the part for one session of features. Each clip is an array of (windows, channels, bands).
+
+    Raises an InputError for NaN or infinite values.
+    """
     lengths = [len(clip) for clip in clips]
     with np.errstate(over="ignore"):
         x = np.concatenate(clips, dtype=np.float32)
@@ -61,7 +64,10 @@ def place_of(part: Part) -> tuple[str, Session]:
 
 
 def without_copies(parts: Sequence[Corpus]) -> list[Corpus]:
-    """Keeps one part for each subject and session, since a download may lie in a folder twice. Both must agree."""
+    """Keeps one part for each subject and session, since a download may lie in a folder twice.
+
+    Raises an InputError if two such parts differ.
+    """
     kept: dict[tuple[str, Session], Corpus] = {}
     for part in parts:
         first = kept.setdefault(place_of(part), part)
@@ -87,7 +93,10 @@ def refuse_mixed_simulation(parts: Sequence[Part]) -> None:
 
 
 def shared(parts: Sequence[Part], field: str, notes: list[str]) -> tuple[str, ...]:
-    """Returns the channels or the bands that every part has, and adds a note on those that some part lacks."""
+    """Returns the channels or the bands that every part has, and adds a note on those that some part lacks.
+
+    `field` is "channels" or "bands". Raises an InputError if the parts share none.
+    """
     common = tuple(dict.fromkeys(item for part in parts for item in getattr(part, field)))
     for part in parts:
         has = set(getattr(part, field))
@@ -112,7 +121,7 @@ def narrowed(part: Corpus, channels: tuple[str, ...], bands: tuple[str, ...]) ->
 def join(name: str, parts: Sequence[Corpus], x: np.ndarray | None = None) -> Corpus:
     """Joins parts that are in order, and have the same channels and bands. `x` replaces their own, where given.
 
-    Clips are numbered on through the parts of one session.
+    Clips are renumbered, so that their numbers continue from one part of a session to the next.
     """
     clips, clips_before = [], Counter[tuple[str, Session]]()
     for part in parts:

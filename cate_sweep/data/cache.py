@@ -26,7 +26,8 @@ _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (Corpus, Origin, Rec
 def cached(read: Callable[..., T], path: Path, *options: object, also: Iterable[Path] = ()) -> T:
     """Returns `read(path, *options)`, from the cache if the file is unchanged.
 
-    `read` returns what `store_entry` takes. `also` are the other files that it opens.
+    `read` returns what `store_entry` takes. `also` are the other files that it opens. A recording's samples are moved
+    to the cache too. A failure to read the file becomes an InputError.
     """
     with reading(path):
         key = stamp([path, *also])
@@ -41,7 +42,10 @@ def cached(read: Callable[..., T], path: Path, *options: object, also: Iterable[
 
 
 def stamp(paths: Iterable[Path]) -> str:
-    """Returns a text that changes with every write to these files, even by `cp -p` or `unzip`, which keep mtime."""
+    """Returns a hash that changes with the readers' code, and with every write to these files, even by `cp -p`.
+
+    If a file was only just written, it first sleeps for a tick of the file system's clock.
+    """
     stats = [path.stat() for path in paths]
     newest = max((stat.st_ctime_ns for stat in stats), default=0)
     # A second write within one tick of the file system's clock would get the same time, so let that tick pass.
@@ -101,10 +105,12 @@ def restore_entry(name: str, key: str) -> Any:
 
 
 def _as_tuples(value: Any) -> Any:
+    """Returns the value with its lists, at any depth of lists, turned into tuples."""
     return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _with_samples_stored(value: Any) -> Any:
+    """Moves the samples of a recording, or of a list of them, to the cache. Other values are returned unchanged."""
     if isinstance(value, list):
         return [_with_samples_stored(item) for item in value]
     return value.stored() if isinstance(value, Recording) else value

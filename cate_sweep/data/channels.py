@@ -36,13 +36,14 @@ _SENSOR = re.compile(
 class ChannelChoice(NamedTuple):
     """What became of a file's channels. The keys are their positions in the file."""
 
-    scalp: dict[int, str]  # canonical names
-    ears: dict[int, str]  # ears and mastoids, which serve only as a reference
-    dropped: tuple[str, ...]  # the file's own names of all that is not scalp EEG
+    scalp: dict[int, str]  # The values are canonical names.
+    ears: dict[int, str]  # Ears and mastoids serve only as a reference.
+    dropped: tuple[str, ...]  # These are the file's own names for the channels that are not scalp EEG.
     notes: tuple[str, ...]
 
     @property
     def kept(self) -> dict[int, str]:
+        """The scalp channels and then the ears, by position."""
         return self.scalp | self.ears
 
 
@@ -83,10 +84,13 @@ def choose_channels(
 ) -> ChannelChoice:
     """Sorts a recording's channels by their names, since many formats call every channel EEG.
 
+    Returns which are scalp EEG, which are ears and which are dropped. Raises an InputError if there is no scalp
+    channel, or if two name the same electrode.
+
     Args:
         source: The file, for messages.
         names: All of its channels.
-        not_eeg: The positions of those that the file itself says are no EEG.
+        not_eeg: The positions of those that the file itself says are not EEG.
         eeg_channels: The user's own list of the scalp channels, which overrides everything else.
     """
     named, notes = _without_repeats(source, names)
@@ -114,7 +118,10 @@ def choose_channels(
 
 
 def _without_repeats(source: object, names: Sequence[str]) -> tuple[dict[int, str], list[str]]:
-    """Returns canonical names by position. MNE renames a channel that is listed twice to NAME-0 and NAME-1."""
+    """Returns canonical names by position, keeping only the first of a repeated electrode, and notes on the repeats.
+
+    MNE renames a channel that is listed twice to NAME-0 and NAME-1.
+    """
     named, notes = {}, []
     for at, name in enumerate(names):
         repeat = re.fullmatch(r"(.+)-(\d+)", name)
@@ -128,6 +135,11 @@ def _without_repeats(source: object, names: Sequence[str]) -> tuple[dict[int, st
 
 
 def _scalp_among(candidates: dict[int, str], names: Sequence[str]) -> dict[int, str]:
+    """Returns the candidates that are scalp electrodes, by position.
+
+    One that is only numbered, such as E12, keeps the file's name after a "#", so that it is never taken for a standard
+    site.
+    """
     if not any(re.fullmatch(r"E[3-9]", name) for name in candidates.values()):
         # Outside a net that is numbered E1, E2, E3..., these are the eye electrodes of a sleep study.
         candidates = {at: name for at, name in candidates.items() if not re.match(r"E[12](?:-|$)", name)}

@@ -12,11 +12,14 @@ from cate_sweep.data.disk import damaged
 from cate_sweep.data.pickles import load_arrays, only_arrays
 from cate_sweep.errors import InputError
 
-MAX_PICKLE_BYTES = 2**28  # a SEED-V file has under 5 MB
+MAX_PICKLE_BYTES = 2**28  # A SEED-V file has under 5 MB.
 
 
 def mat_contents(path: Path) -> dict[str, tuple[tuple[int, ...], str]]:
-    """Returns each variable's shape and MATLAB class, without reading its values."""
+    """Returns each variable's shape and MATLAB class, without reading its values.
+
+    Raises an InputError if the file is truncated, is in the v7.3 format, or is not a MATLAB file.
+    """
     from scipy.io import whosmat
 
     with path.open("rb") as file:
@@ -41,7 +44,10 @@ def mat_variables(path: Path, names: list[str]) -> dict[str, Any]:
 
 
 def pickled_arrays(path: Path, member: str) -> dict[int, np.ndarray]:
-    """Returns the numbered arrays that an .npz member holds as pickle bytes."""
+    """Returns the numbered arrays that an .npz member holds as pickle bytes.
+
+    Raises an InputError if the archive is too large, or if the pickle holds anything else.
+    """
     with zipfile.ZipFile(path) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_PICKLE_BYTES:
             raise InputError(f"{path}: unpacks to over {MAX_PICKLE_BYTES >> 20} MB. Use the file as downloaded.")

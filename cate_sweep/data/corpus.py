@@ -15,14 +15,14 @@ ROW_FIELDS = ("x", "subject", "session", "clip", "window", "label", "recording",
 
 @dataclass(frozen=True)
 class Origin:
-    """What a new recording must go through to be like a corpus's rows. An exported model keeps it."""
+    """How a corpus was made from raw EEG. An exported model keeps it, to preprocess new recordings alike."""
 
-    parameters: str  # of preprocessing, as JSON, with the dataset's clip and window, and all channels by name
-    events: tuple[str, ...]  # that start clips
-    channels: tuple[str, ...]  # the scalp channels that all recordings have
-    sfreq: float | None  # of the recordings, if they all have the same
+    parameters: str  # This is the preprocessing as JSON, with the clip, window and channels filled in.
+    events: tuple[str, ...]  # These events start clips.
+    channels: tuple[str, ...]  # All recordings have these scalp channels.
+    sfreq: float | None  # This is the recordings' rate, or None if they differ.
     epoch_start: float | None  # seconds from the event to the first sample of an array of one clip
-    amplitude: float  # the recordings' median, in microvolts
+    amplitude: float  # This is the recordings' median amplitude, in microvolts.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,23 +42,23 @@ class Corpus:
     label: np.ndarray  # str; "" where the data has no labels
     channels: tuple[str, ...]  # canonical names, so that equal names mean the same electrode
     bands: tuple[str, ...]  # empty for raw EEG
-    rate: float | None = None  # of raw EEG, in Hz
+    rate: float | None = None  # Raw EEG has this sampling rate, in Hz.
     window_seconds: float | None = None  # unknown for a feature table
     simulated: bool = False
     sessions_split: tuple[tuple[int, ...], tuple[int, ...]] | None = None  # the standard training and test sessions
-    other_sessions: tuple[Session, ...] = ()  # that the dataset has, but that were not asked for
+    other_sessions: tuple[Session, ...] = ()  # The dataset also has these sessions, which were not asked for.
     is_rated: bool = False  # labels are each subject's own ratings, so a subject may have few clips of a class, or none
     clips_known: bool = True  # False for a feature table that does not say which rows belong together
     notes: tuple[str, ...] = ()  # what was left out, repaired or assumed, in words
     recordings: tuple[str, ...] = ()  # the name of each recording, usually its file
-    landmarks: tuple[np.ndarray, ...] = ()  # of each of `recordings`, to find copies by; () where only features exist
+    landmarks: tuple[np.ndarray, ...] = ()  # Each recording's landmarks reveal copies of it. Features have none.
     origin: Origin | None = None  # how the rows were made of raw EEG; None where the dataset holds only features
     has_baseline: bool = False  # a baseline was subtracted from each clip
     is_aligned: bool = False  # each session was aligned on all of its rows, those that will be tested included
     reject: float | None = None  # the `peak_to_peak` above which a row must not be trained on
     recording: np.ndarray = None  # type: ignore[assignment]  # int; the row's place in `recordings`
     start: np.ndarray = None  # type: ignore[assignment]  # seconds into its recording at which the window starts
-    stop: np.ndarray = None  # type: ignore[assignment]  # and at which it ends, exclusive
+    stop: np.ndarray = None  # type: ignore[assignment]  # seconds at which the window ends, exclusive
     peak_to_peak: np.ndarray = None  # type: ignore[assignment]  # microvolts, on the window's widest channel
 
     def __post_init__(self) -> None:
@@ -87,6 +87,7 @@ class Corpus:
 
     @property
     def classes(self) -> list[str]:
+        """The labels that occur, sorted, without the empty label."""
         return sorted(set(self.label.tolist()) - {""})
 
     def accepted(self, rows: np.ndarray) -> np.ndarray:

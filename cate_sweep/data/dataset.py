@@ -19,7 +19,7 @@ from cate_sweep.schema import Schema
 class ReadRequest:
     """What a sweep asks of a dataset."""
 
-    name: str  # that the search space calls the dataset
+    name: str  # The search space calls the dataset by this name.
     root: Path | None = None  # the folder that --data names
     sessions: Sequence[Session] | None = None  # None asks for all
     present: list[Session] = field(default_factory=list)  # all of the dataset's sessions, once they are known
@@ -35,7 +35,10 @@ class ReadRequest:
         return Path(self.root)
 
     def choose(self, present: Iterable[Session]) -> set[Session]:
-        """Returns which of the dataset's sessions are wanted, so that a reader can skip the files of the others."""
+        """Returns which of the dataset's sessions are wanted, so that a reader can skip the files of the others.
+
+        It also stores them all in `present`. Raises an InputError if a wanted session is not among them.
+        """
         self.present = list(dict.fromkeys(present))
         if all(isinstance(session, int) for session in self.present):
             self.present.sort()
@@ -64,11 +67,13 @@ class Dataset(Schema):
 
     # The standard training and test sessions, where the dataset has such a split.
     sessions_split: ClassVar[tuple[tuple[int, ...], tuple[int, ...]] | None] = None
-    default_window: ClassVar[float | None] = None  # seconds, where clips that start at events hold several windows
+    # If set, clips that start at events are cut into windows of this many seconds.
+    default_window: ClassVar[float | None] = None
     is_rated: ClassVar[bool] = False  # its classes come from each subject's ratings, so a subject may lack one
     is_large: ClassVar[bool] = False  # it takes gigabytes, so it is simulated in full only when it is named
     not_searched: ClassVar[tuple[str, ...]] = ()  # the fields that change the labels, which a search cannot compare
-    instead_of_baseline: ClassVar[str] = ""  # the advice, where it has no events that a `baseline` could count from
+    # If set, `baseline` is refused with this advice, since there are no events.
+    instead_of_baseline: ClassVar[str] = ""
 
     def read(self, request: ReadRequest) -> Iterable[Recording] | Iterable[Corpus]:
         """Yields the recordings, those of one session in the order in which they were made.
@@ -89,7 +94,10 @@ class Dataset(Schema):
 
 
 def _as_class_map(events: Any) -> Any:
-    """A list of events is short for a map in which each event is a class of its own."""
+    """Returns `events` as a map from each class to its events. In a plain list, each event is a class of its own.
+
+    None stays None, and any other type raises a ValueError.
+    """
     if isinstance(events, list | tuple):
         return {str(event): [event] for event in events}
     if isinstance(events, dict):
@@ -112,10 +120,11 @@ class RawDataset(Dataset):
     events: ClassMap = None  # for each class, the events that start its clips
     clip: tuple[float, float] | None = None  # seconds from the event
     window: float | None = Field(None, gt=0, le=600)  # seconds; by default 1, or the whole clip where there are events
-    units: Unit | None = None  # of the numbers in the files, whatever their headers say
+    units: Unit | None = None  # The files' numbers are in this unit, whatever their headers say.
 
     @model_validator(mode="after")
     def _check_clips(self) -> Self:
+        """Raises a ValueError if `clip` is reversed or shorter than `window`, or if two classes share an event."""
         if self.clip and self.clip[0] >= self.clip[1]:
             raise ValueError("'clip' is [start, end] in seconds from the event, and must end after it starts")
         if self.clip and self.window and self.window > self.clip[1] - self.clip[0] + 1e-9:

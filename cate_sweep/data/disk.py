@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cate_sweep.errors import InputError
 
-MARKER = "cate_sweep_simulated"  # inside every simulated file
+MARKER = "cate_sweep_simulated"  # Every simulated file holds this text.
 MAX_ENTRIES = 500_000
 
 
@@ -27,7 +27,10 @@ class OtherData(InputError):
 
 
 def find(root: Path, pattern: str) -> list[Path]:
-    """Returns the files at any depth whose name matches in any letter case. Follows links, and skips hidden folders."""
+    """Returns the files at any depth whose name matches in any letter case. Follows links, and skips hidden folders.
+
+    Raises an InputError if `root` is not a folder, or holds more than `MAX_ENTRIES` entries.
+    """
     if not root.is_dir():
         raise InputError(f"{root}: no such folder. Give the folder that holds the unzipped datasets.")
     matches = re.compile(pattern, re.IGNORECASE).fullmatch
@@ -46,7 +49,10 @@ def find(root: Path, pattern: str) -> list[Path]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns errors into messages that name the file. Parsers raise nearly every kind of error on a damaged one."""
+    """Turns any error in the block, except a MemoryError, into an InputError that names the file.
+
+    Parsers raise nearly every kind of error on a damaged file.
+    """
     try:
         yield
     except (InputError, MemoryError):

@@ -1,4 +1,4 @@
-"""Picks out a built-in dataset's files, where their names are as common as s01.mat."""
+"""Finds a built-in dataset's files by their content, since names such as s01.mat are common to many datasets."""
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -15,7 +15,9 @@ from cate_sweep.errors import InputError
 def own_files(request: ReadRequest, pattern: str, why_not: Callable[[Path], str], example: str) -> list[Path]:
     """Returns the dataset's files among those whose names match the pattern.
 
-    Other files are passed over, unless one of them takes the place of a file that the dataset would then lack.
+    A file that holds something else is skipped. But if none of the dataset's files has its name, and it lies in one
+    of the dataset's folders or in a folder of only unreadable files, it raises an InputError: a subject would
+    otherwise go missing silently. If the dataset has no files at all, it raises `OtherData` or `NotFound`.
 
     Args:
         request: Names the dataset, and the folder to search.
@@ -50,7 +52,10 @@ def number_in(path: Path) -> int:
 
 
 def once_each(sessions: Iterable[Sequence[Recording]]) -> Iterator[Recording]:
-    """Yields the recordings of each subject's session once. A download may lie in a folder twice if both agree."""
+    """Yields the recordings of each subject's session once, since a download may lie in a folder twice.
+
+    Raises an InputError if two copies of a session differ.
+    """
     seen: dict[Hashable, Sequence[Recording]] = {}
     for recordings in sessions:
         first = seen.setdefault((recordings[0].subject, recordings[0].session), recordings)

@@ -4,17 +4,17 @@ from itertools import pairwise
 
 import numpy as np
 
-_MIN_OVERLAP = 8  # samples; fewer could be equal by chance
-_CHANNELS = 4  # compared in looking for an overlap
+_MIN_OVERLAP = 8  # Fewer samples than this could be equal by chance.
+_CHANNELS = 4  # Only this many channels are compared in looking for an overlap.
 
 
 def epoch_times(epochs: np.ndarray, sfreq: float, onsets: np.ndarray | None) -> np.ndarray:
-    """Returns the second at which each of (epochs, channels, times) starts, or NaN where nothing tells.
+    """Returns the second at which each of (epochs, channels, times) starts, or NaN if that is unknown.
 
-    `onsets` are what a file claims. They are often made up, such as 0, 1, 2..., so the samples have the last word.
+    `onsets` are what a file claims. They are often made up, such as 0, 1, 2..., so the samples are checked too.
     """
     length = epochs.shape[2]
-    steps = np.diff(epochs[:, :_CHANNELS], axis=2)  # which a baseline correction does not change
+    steps = np.diff(epochs[:, :_CHANNELS], axis=2)  # A baseline correction does not change these differences.
     claimed = None if onsets is None else np.rint(np.diff(onsets) * sfreq).astype(int)
     if onsets is not None and claimed is not None and _confirms_overlaps(steps, claimed):
         return onsets

@@ -1,15 +1,15 @@
-"""Recognising a recording in another file, by the rhythm of its steepest rises."""
+"""Fingerprints a recording by the spacing of its steepest rises, so that a copy is recognised in another file."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-_REACH = 32  # a peak is the steepest rise within this many samples on either side
-_GAPS = 12  # between successive peaks make one landmark
-_WEIGHTS = np.cumprod(np.full(_GAPS, 0x9E3779B97F4A7C15, np.uint64))  # of a polynomial hash
+_REACH = 32  # A peak is the steepest rise within this many samples on either side.
+_GAPS = 12  # One landmark is a hash of this many successive gaps between peaks.
+_WEIGHTS = np.cumprod(np.full(_GAPS, 0x9E3779B97F4A7C15, np.uint64))  # These are the coefficients of a polynomial hash.
 
 
 def landmarks(x: np.ndarray) -> np.ndarray:
-    """Returns sorted 64-bit numbers, of which two recordings share many only if they share samples.
+    """Returns a recording's landmarks as sorted 64-bit hashes. Two recordings share many only if they share samples.
 
     `x` is the unfiltered signal, as (channels, times). A landmark is a hash of how 13 successive peaks on one channel
     are spaced, and of whether each lies higher than the last. So it survives cropping, rounding, a change of units or
@@ -21,13 +21,15 @@ def landmarks(x: np.ndarray) -> np.ndarray:
 
 
 def _of_channel(channel: np.ndarray) -> np.ndarray:
+    """Returns the landmarks of one channel, without those of periodic stretches."""
     peaks = _peaks(np.diff(channel))
     if len(peaks) <= _GAPS:
         return np.empty(0, np.uint64)
     gaps = np.diff(peaks)
     steps = (2 * gaps + (np.diff(channel[peaks]) > 0)).astype(np.uint64)
     marks = sliding_window_view(steps, _GAPS) @ _WEIGHTS
-    kept = np.flatnonzero(marks >> np.uint64(61) == 0)  # one in eight, by value, so that every copy keeps the same
+    # One hash in eight is kept. They are chosen by value, so that every copy keeps the same ones.
+    kept = np.flatnonzero(marks >> np.uint64(61) == 0)
     # A periodic signal, such as mains hum or a counter, has the same few gaps in every recording.
     n_different = (np.diff(np.sort(sliding_window_view(gaps, _GAPS)[kept])) > 1).sum(axis=1)
     return marks[kept[n_different >= _GAPS // 2]]

@@ -68,7 +68,10 @@ class _ArraysOnly(pickle.Unpickler):
 
 
 def load_arrays(path: Path, file: BinaryIO) -> np.ndarray | dict[Any, np.ndarray]:
-    """Returns the array, or the dict of arrays, that an open file holds as a pickle. `path` names it in errors."""
+    """Returns the array, or the dict of arrays, that an open file holds as a pickle. `path` names it in errors.
+
+    Raises an InputError if the pickle holds anything else.
+    """
     try:
         value = _ArraysOnly(file, encoding="latin1").load()
         return {key: _values(each) for key, each in value.items()} if isinstance(value, dict) else _values(value)
@@ -84,6 +87,7 @@ def only_arrays(path: Path, what: str) -> InputError:
 
 
 def _values(item: object) -> np.ndarray:
+    """Returns the array that a stand-in holds. Raises `_Forbidden` for any other object."""
     if not isinstance(item, _Array):
         raise _Forbidden(f"an object of type {type(item).__name__}")
     return item.values

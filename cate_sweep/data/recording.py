@@ -15,8 +15,8 @@ from cate_sweep.data.sessions import Session, parse_session
 from cate_sweep.errors import InputError
 from cate_sweep.hashing import digest
 
-_MEASURED_SECONDS = 64  # spread evenly over a recording; they give its amplitude
-_FLAT = 1e-4  # a channel is flat below this share of the recording's amplitude
+_MEASURED_SECONDS = 64  # The amplitude is measured on this many seconds, spread evenly over a recording.
+_FLAT = 1e-4  # A channel is flat below this share of the recording's amplitude.
 
 
 class Event(NamedTuple):
@@ -49,15 +49,15 @@ class Recording:
     name: str = ""  # for messages; usually the file
     subject: str = "1"
     session: Session = 1
-    label: str = ""  # of all of it, where no events name the classes
+    label: str = ""  # This is the class of the whole recording, where no events name the classes.
     events: tuple[Event, ...] = ()
-    segments: tuple[Segment, ...] = ()  # by default, one of all samples
+    segments: tuple[Segment, ...] = ()  # By default, one segment covers all samples.
     bad_spans: tuple[tuple[float, float], ...] = ()  # start and end in seconds, counted as for events
-    bad_channels: tuple[str, ...] = ()  # marked bad
-    default_events: tuple[str, ...] = ()  # that start clips, unless the dataset names others
+    bad_channels: tuple[str, ...] = ()  # The file marks these channels as bad.
+    default_events: tuple[str, ...] = ()  # These events start clips, unless the dataset names others.
     default_clip: tuple[float, float] | None = None  # seconds from those events
-    is_epoched: bool = False  # then `default_clip` is the span of an epoch, and events lie on its first sample
-    units_stated: bool = False  # by the user
+    is_epoched: bool = False  # If so, `default_clip` is an epoch's span, and events lie on its first sample.
+    units_stated: bool = False  # The unit was given explicitly, not taken from a header.
     simulated: bool = False
     dropped: tuple[str, ...] = ()  # the file's channels that are not scalp EEG
     notes: tuple[str, ...] = ()
@@ -80,6 +80,8 @@ class Recording:
         cls, x: Any, sfreq: float, ch_names: Sequence[str], events: Iterable[Sequence] = (), **fields: Any
     ) -> Self:
         """Makes a continuous recording. Channels that are not scalp EEG are left out.
+
+        Raises an InputError if the shape or the rate is wrong, or if no channel is scalp EEG.
 
         Args:
             x: Microvolts, as (channels, times).
@@ -105,6 +107,8 @@ class Recording:
         cls, x: Any, y: Sequence, sfreq: float, ch_names: Sequence[str], tmin: float = 0.0, **fields: Any
     ) -> Self:
         """Makes a recording of clips that are already cut, in the order in which they were recorded.
+
+        Raises an InputError if the shape does not match `y` and `ch_names`, and otherwise as `from_array` does.
 
         Args:
             x: Microvolts, as (clips, channels, times).
@@ -173,7 +177,10 @@ class Recording:
         )
 
     def stored(self) -> Self:
-        """Returns the measured recording with its samples moved to the cache, so that they take no memory."""
+        """Returns the measured recording with its samples moved to the cache, so that they take no memory.
+
+        If the cache cannot be written, the samples stay in memory.
+        """
         recording = self.measured()
         if isinstance(recording.x, ArrayFile):
             return recording

@@ -38,7 +38,7 @@ KINDS = {
 
 
 def find_dataset(name: str) -> type[Dataset]:
-    """Returns the class of a built-in dataset."""
+    """Returns the class of a built-in dataset. Raises an InputError for an unknown name."""
     if name not in BUILT_IN:
         raise InputError(f"unknown dataset '{name}'. {suggest(name, BUILT_IN)} Your own go under 'datasets'.")
     return pkgutil.resolve_name(BUILT_IN[name])

@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_THREADS = 8
-_MAX_BYTES = 2**30  # of input in all threads together, each of which holds a few copies of its own
+_MAX_BYTES = 2**30  # All threads together get at most this much input, since each makes a few copies of its share.
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item], item_bytes: int) -> Iterator[Result]:

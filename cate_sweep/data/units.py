@@ -12,9 +12,9 @@ from cate_sweep.errors import InputError
 if TYPE_CHECKING:
     from cate_sweep.data.recording import Recording
 
-MICROVOLTS = {"V": 1e6, "mV": 1e3, "uV": 1.0, "nV": 1e-3}  # in one of each unit
-MAX_RATIO = 100  # between the amplitudes of two recordings
-_PLAUSIBLE = (0.1, 2000)  # microvolts of standard deviation; scalp EEG has 5 to 100
+MICROVOLTS = {"V": 1e6, "mV": 1e3, "uV": 1.0, "nV": 1e-3}  # Each unit is this many microvolts.
+MAX_RATIO = 100  # Two recordings whose amplitudes differ by this factor are taken to be in different units.
+_PLAUSIBLE = (0.1, 2000)  # A plausible standard deviation lies in this range, in µV. Scalp EEG has 5 to 100.
 _SPELLINGS = {"V": "v|volts?", "mV": "mv|millivolts?", "uV": "(?:u|µ|μ|\x83ê)v|microvolts?", "nV": "nv|nanovolts?"}
 
 
@@ -34,9 +34,10 @@ Unit = Annotated[str, BeforeValidator(parse_unit)]
 
 
 def check_scales(name: str, recordings: Sequence["Recording"]) -> list[str]:
-    """Refuses recordings whose amplitudes differ a hundredfold, unless their units are stated. Returns notes.
+    """Raises an InputError if recordings' amplitudes differ a hundredfold, unless their units are stated.
 
-    A model would tell such files apart by their scale alone.
+    A model would tell such files apart by their scale alone. Returns notes on such a difference in stated units, and on
+    a typical amplitude that is implausible for scalp EEG.
     """
     measured = sorted((each for each in recordings if each.amplitude), key=lambda each: each.amplitude)
     if not measured:
@@ -65,4 +66,5 @@ def check_scales(name: str, recordings: Sequence["Recording"]) -> list[str]:
 
 
 def _is_far(one: float, other: float) -> bool:
+    """Returns whether two amplitudes differ by a factor of `MAX_RATIO` or more."""
     return max(one, other) >= MAX_RATIO * min(one, other)

@@ -13,11 +13,11 @@ _NAN = float("nan")
 
 @dataclass(frozen=True)
 class Tuning:
-    """What choosing among a study's configs is worth on one task."""
+    """The score of a study's best config on one task, and a fair estimate of what choosing a config would score."""
 
-    best: list[str]  # the configs with the highest mean test score
+    best: list[str]  # These configs have the highest mean test score.
     best_score: float
-    picked_score: float  # the mean when each subject gets the config that is best on the others
+    picked_score: float  # This is the mean when each subject gets the config that is best on the others.
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Comparison:
     """A study's scores in one metric. The first three frames have a row for each planned (task, config), in order."""
 
     metric: str
-    scores: pd.DataFrame  # a column for each subject
-    differences: pd.DataFrame  # from the base config, with a column for each subject
-    cells: pd.DataFrame  # a column for each statistic
-    tuning: dict[str, Tuning]  # by task
-    controls: dict[str, pd.DataFrame]  # by title, the statistics of each task's score with shuffled labels
+    scores: pd.DataFrame  # It has a column for each subject.
+    differences: pd.DataFrame  # These are from the base config, with a column for each subject.
+    cells: pd.DataFrame  # It has a column for each statistic.
+    tuning: dict[str, Tuning]  # The keys are tasks.
+    controls: dict[str, pd.DataFrame]  # For each shuffled-label control's title, these are its statistics by task.
 
     @property
     def tasks(self) -> list[str]:
@@ -97,7 +97,10 @@ def compare(sweep: Sweep, study: Study, metric: str) -> Comparison:
 
 
 def _counts(planned: pd.DataFrame, covered: pd.DataFrame) -> pd.DataFrame:
-    """Counts each config's trials. `n_scored` are those that ended well and enter its mean."""
+    """Returns each (task, config)'s counts of trials, and whether it is the base config or has a cut recording.
+
+    `n_scored` counts the trials that ended well and are among `covered`, and so enter its mean.
+    """
     is_ok = planned["status"] == "ok"
     flags = {
         "ok": is_ok,
@@ -125,7 +128,7 @@ def _n_subjects(trials: pd.DataFrame, n_values: pd.Series) -> pd.Series:
 
 
 def _choices(study: Study) -> dict[str, str]:
-    """Returns the configs that a search chose, by task."""
+    """Returns, by task, the labels of the configs that a search chose, joined by semicolons. A grid has none."""
     if study.search is None:
         return {}
     chosen = study.search[study.search["chosen"]]
@@ -133,7 +136,10 @@ def _choices(study: Study) -> dict[str, str]:
 
 
 def _tuning(scores: pd.DataFrame) -> Tuning | None:
-    """Compares the best of one task's configs with the one that is picked without seeing each subject."""
+    """Compares the best of one task's configs with the one that is picked without seeing each subject.
+
+    Returns None if there are fewer than two subjects, or fewer than two configs with scores for them all.
+    """
     scores = scores.dropna(axis=1, how="all").dropna()
     if min(scores.shape) < 2:
         return None
@@ -151,7 +157,7 @@ def _largest_class(sweep: Sweep, coverage: Coverage) -> dict[str, float]:
 
 
 def _chance(sweep: Sweep, metric: str, largest: dict[str, float]) -> dict[str, float]:
-    """Returns, by task, what guessing scores. For F1, that depends on how one guesses."""
+    """Returns, by task, the score of guessing. It is NaN for F1, where that depends on how one guesses."""
     if metric == "average_precision":
         return {task: 1 - share for task, share in largest.items()}
     fixed = {"auroc": 0.5, "kappa": 0.0, "f1": _NAN}
@@ -159,7 +165,7 @@ def _chance(sweep: Sweep, metric: str, largest: dict[str, float]) -> dict[str, f
 
 
 def _controls(sweep: Sweep, study: Study, coverage: Coverage) -> dict[str, pd.DataFrame]:
-    """Scores each control that fits a config of the study, on the study's subjects."""
+    """Returns, by title, the statistics of each control that fits a config of the study, on the study's subjects."""
     controls = {}
     for control in sweep.controls:
         if any(control.fits(study.configs.get(label, {})) for label in study.labels):
@@ -172,7 +178,7 @@ def _controls(sweep: Sweep, study: Study, coverage: Coverage) -> dict[str, pd.Da
 
 
 def _measured_chance(sweep: Sweep, study: Study, controls: dict[str, pd.DataFrame], cells: pd.Index) -> pd.Series:
-    """Returns, for each (task, config), the score of the control that shares most of its swept values."""
+    """Returns, for each (task, config), the score of the most specific control that fits it, or NaN if none does."""
     chance = pd.Series(_NAN, cells)
     for control in sorted(sweep.controls, key=lambda control: len(control.setting)):
         if control.title in controls:
@@ -183,7 +189,7 @@ def _measured_chance(sweep: Sweep, study: Study, controls: dict[str, pd.DataFram
 
 
 def _pooled(sweep: Sweep, coverage: Coverage) -> dict[str, pd.Series | float]:
-    """Returns the metric pooled over subjects, for the tasks whose subjects have one label each."""
+    """Returns the columns `pooled_by_window` and `pooled_by_subject`, for tasks whose subjects have one label each."""
     by_window, by_subject = {}, {}
     for (task, config), trials in coverage.trials[coverage.trials["task"].isin(list(sweep.pools))].groupby(CELL):
         by_window[task, config] = sweep.pools[task].by_window(trials, coverage.metric)

@@ -20,7 +20,7 @@ class Coverage:
 
     A test set is left out for all configs if any of them has no result on it yet. A diverged trial has a result: the
     lowest possible score. Otherwise a config would gain from lacking the hard subjects, or from diverging on them.
-    A config that has no score at all shows none, and holds no other back.
+    A config that has no score at all is ignored here, so that the others still show theirs.
 
     Attributes:
         trials: The study's trials that count, each with its `score`.
@@ -54,7 +54,10 @@ class Coverage:
         return [] if self.metric == "accuracy" else list(self.sweep.pools)
 
     def by_subject(self, trials: pd.DataFrame, rows: list[str]) -> pd.DataFrame:
-        """Returns the trials' scores, with a column for each subject and a row for each value of the `rows` columns."""
+        """Returns the trials' scores, with a column for each subject and a row for each value of the `rows` columns.
+
+        For a pooled task, the columns hold the jackknife's pseudo-values instead.
+        """
         is_pooled = trials["task"].isin(self.pooled_tasks())
         scores = subject_means(trials[~is_pooled], rows, "score")
         if not is_pooled.any():

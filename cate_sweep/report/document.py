@@ -8,9 +8,9 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Group:
-    """Rows of a table that belong together, under a rule."""
+    """Rows of a table that belong together, below a horizontal line."""
 
-    title: str  # may be empty
+    title: str  # The title may be empty.
     rows: list[Row]
 
 
@@ -21,7 +21,7 @@ class Table:
     caption: str
     header: Row
     groups: list[Group]
-    n_labels: int = 1  # leading columns of text; the others hold numbers
+    n_labels: int = 1  # This many leading columns hold text, and the others hold numbers.
 
     def rows(self) -> Iterator[Row]:
         return (row for group in self.groups for row in group.rows)
@@ -47,4 +47,4 @@ class Document:
 
     title: str
     sections: list[Section]
-    notes: list[str]  # those that hold for every section
+    notes: list[str]  # These notes hold for every section.

@@ -11,7 +11,7 @@ from cate_sweep.report.statistics import ALPHA, smallest_p
 from cate_sweep.report.sweep import Study, Sweep
 from cate_sweep.report.wording import counted, listed, metric_name
 
-_MOST_ALIKE = 6  # notes of one kind
+_MOST_ALIKE = 6  # At most this many notes of one kind are shown.
 
 
 def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -> list[str]:
@@ -22,7 +22,7 @@ def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -
         *_base(sweep, study),
         *_power(comparisons[0]),
         *_few(list(_shared_trials(study))),
-        *_few(list(_idle_parameters(sweep, study))),
+        *_few(list(_ineffective_parameters(sweep, study))),
         *_method_notes(sweep, study),
         *_cuts(study),
         *_shuffling(study),
@@ -37,13 +37,13 @@ def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -
 
 
 def _few(notes: list[str]) -> list[str]:
-    """Cuts a long list of like notes short."""
+    """Returns the first six of these similar notes, and then a count of any others."""
     rest = len(notes) - _MOST_ALIKE
     return notes if rest <= 0 else [*notes[:_MOST_ALIKE], f"The same holds for {counted(rest, 'more set')} of configs."]
 
 
 def _progress(study: Study) -> Iterator[str]:
-    """Says how many trials have not run, or diverged."""
+    """Says how far a search has come, and how many trials have not run or have diverged."""
     status = study.trials["status"]
     if study.search is not None:
         tried = study.search.dropna(subset="status")["config"].nunique()
@@ -77,7 +77,7 @@ def _gaps(sweep: Sweep, study: Study, comparison: Comparison) -> Iterator[str]:
 
 
 def _base(sweep: Sweep, study: Study) -> Iterator[str]:
-    """Says where the base config is, unless it is in this study."""
+    """Says that there is no base config, or which other study holds it and how many scores it lacks."""
     if sweep.base.empty:
         if len(study.labels) > 1:
             yield "No differences are shown, because no study holds the base config (the values of 'params')."
@@ -106,10 +106,10 @@ def _shared_trials(study: Study) -> Iterator[str]:
         alike[frozenset(ids.tolist())].append(label)
     for labels in alike.values():
         if len(labels) > 1:
-            yield f"{listed(labels)} are the same experiment: they share their trials."
+            yield f"{listed(labels)} are equivalent configs: they share their trials."
 
 
-def _idle_parameters(sweep: Sweep, study: Study) -> Iterator[str]:
+def _ineffective_parameters(sweep: Sweep, study: Study) -> Iterator[str]:
     """Names the configs that differ only in a parameter which, as their method noted, had no effect."""
     if study.search is not None:
         return
@@ -125,7 +125,7 @@ def _idle_parameters(sweep: Sweep, study: Study) -> Iterator[str]:
             if len(same) > 1:
                 tasks[f"{listed(same)} (with {others})" if others else listed(same)].append(task)
         for which, where in tasks.items():
-            yield f"{parameter} {which} were the same experiment on {_where(where, trials)}: {reason}."
+            yield f"{parameter} {which} were equivalent on {_where(where, trials)}: {reason}."
 
 
 def _method_notes(sweep: Sweep, study: Study) -> list[str]:
@@ -138,10 +138,12 @@ def _method_notes(sweep: Sweep, study: Study) -> list[str]:
 
 
 def _where(tasks: Sequence[str], trials: pd.DataFrame) -> str:
+    """Returns the tasks as a phrase, which is "every task" if the trials have several and these are all of them."""
     return "every task" if len(tasks) == trials["task"].nunique() > 1 else listed(tasks)
 
 
 def _cuts(study: Study) -> Iterator[str]:
+    """Warns of the tasks on which a split was made inside a recording, or inside a stretch of one class."""
     if tasks := list(study.trials["task"][study.trials["cut_in_recording"]].unique()):
         yield (
             f"On {_where(tasks, study.trials)}, the split was cut inside a recording, or inside a stretch of one class."
@@ -150,14 +152,16 @@ def _cuts(study: Study) -> Iterator[str]:
 
 
 def _shuffling(study: Study) -> Iterator[str]:
+    """Explains the scores of configs with shuffled labels, if the study has any."""
     if study.shuffled:
         yield (
             "With shuffled_labels, the training and validation labels were permuted and the test labels were not."
-            " That score is measured chance."
+            " The resulting score is an empirical estimate of the chance level."
         )
 
 
 def _pooling(sweep: Sweep, study: Study) -> Iterator[str]:
+    """Explains how metrics are pooled on any tasks where each subject has one label."""
     if sweep.pools:
         yield (
             f"On {_where(list(sweep.pools), study.trials)}, a subject has one label. Accuracy is a mean over subjects."
@@ -175,6 +179,7 @@ def _channels(study: Study) -> Iterator[str]:
 
 
 def _protocol_caveats(sweep: Sweep, study: Study) -> Iterator[str]:
+    """Yields the protocol's warning for each parameter value that has one and that the study uses."""
     for parameter, caveats in sweep.protocol.caveats.items():
         yield from (caveats[value] for value in study.trials[parameter].dropna().unique() if value in caveats)
 

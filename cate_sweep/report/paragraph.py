@@ -49,6 +49,7 @@ def _say(trials: pd.DataFrame, column: str, sentence: str, phrases: Mapping[Any,
 
 
 def _design(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
+    """Yields the sentences on the methods, tasks and protocol, and on how many trials gave scores."""
     if sweep.simulated:
         yield "The data were simulated, and the scores say nothing about real EEG."
     subjects = trials.groupby("task")["subject"].nunique()
@@ -78,6 +79,7 @@ def _design(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
 
 
 def _preparation(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
+    """Yields the sentences on cut recordings, shuffled labels, scaling, and the use of the tested subject's data."""
     if cut := trials["cut_in_recording"].eq(True).sum():
         yield f"In {counted(cut, 'trial')}, a recording or a stretch of one class lay on two sides of the split."
     if any(study.shuffled for study in sweep.studies):
@@ -92,6 +94,7 @@ def _preparation(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
 
 
 def _selection(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
+    """Yields the sentences on the validation data, and on how epochs and configs were chosen."""
     if shares := [f"{100 * share:g}%" for share in _values(trials, "validation") if share]:
         units = " or ".join(_values(trials, "validation_split")) or "clips"
         where = "In some trials, about" if trials["validation"].eq(0).any() else "About"
@@ -108,6 +111,7 @@ def _selection(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
 
 
 def _analysis(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
+    """Yields the sentences on the statistics, the hardware and the software versions."""
     yield (
         "Folds, seeds and sessions were averaged within each subject; we report the mean, the standard deviation"
         " (n − 1) and a 95% t interval over subjects, cut off at the metric's range."

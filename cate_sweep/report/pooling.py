@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from cate_sweep.metrics import score
 from cate_sweep.store import Results
 
-_MOST_GROUPS = 40  # of subjects, which the jackknife leaves out in turn
+_MOST_GROUPS = 40  # The jackknife divides the subjects into at most this many groups, and leaves out each in turn.
 
 
 class Predictions(NamedTuple):
-    """Test samples of any number of subjects."""
+    """The predictions for the test samples of any number of subjects, with one entry for each sample."""
 
-    subject: np.ndarray  # a number for each
-    label: np.ndarray  # the class's index
+    subject: np.ndarray  # This is the subject's number within the pool.
+    label: np.ndarray  # This is the index of the true class.
     probabilities: np.ndarray
 
 
@@ -28,9 +28,9 @@ class Pool:
     """The stored predictions of one task. Its methods take trials of one config, and average over their seeds."""
 
     n_classes: int
-    probabilities: dict[str, np.ndarray]  # by trial
-    labels: dict[str, np.ndarray]  # by trial
-    subject_labels: dict[str, np.ndarray]  # of one trial of each subject
+    probabilities: dict[str, np.ndarray]  # The keys are trial ids.
+    labels: dict[str, np.ndarray]  # The keys are trial ids.
+    subject_labels: dict[str, np.ndarray]  # For each subject, these are the test labels of one of its trials.
 
     def by_window(self, trials: pd.DataFrame, metric: str) -> float:
         """Returns the metric of all the test windows together."""
@@ -45,10 +45,11 @@ class Pool:
         return _mean(scores)
 
     def pseudo_values(self, trials: pd.DataFrame, metric: str) -> pd.Series:
-        """Returns the jackknife's pseudo-values of `by_window`, which stand in for subjects in intervals and tests.
+        """Returns the jackknife's pseudo-values of `by_window`, which replace subjects' scores in intervals and tests.
 
-        Their mean is the pooled metric, and their spread is its uncertainty over subjects. Each belongs to a group of
-        subjects, and is named after the first. Where some group cannot be left out, there is only the metric itself.
+        Their mean is the pooled metric, and their spread is its uncertainty over subjects. There is one for each group
+        of subjects, indexed by the group's first subject. If leaving out some group makes the metric undefined, the
+        result holds only the pooled metric.
         """
         seeds, names = self._by_seed(trials), list(self._numbers)
         groups = np.unique([self._numbers.get(subject, 0) % _MOST_GROUPS for subject in trials["subject"]])
@@ -70,12 +71,15 @@ class Pool:
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        """A number for each subject, by class, so that the jackknife's groups are stratified."""
+        """A number for each subject, given in order of class, so that the jackknife's groups are stratified."""
         ordered = sorted(self.subject_labels, key=lambda subject: self.subject_labels[subject][0])
         return {subject: number for number, subject in enumerate(ordered)}
 
     def _by_seed(self, trials: pd.DataFrame) -> list[Predictions]:
-        """Returns each seed's predictions, or none if a diverged trial's subject has no stored label at all."""
+        """Returns the trials' predictions, joined for each seed.
+
+        The list is empty if some subject's labels are unknown, because all of its trials diverged.
+        """
         if not set(trials["subject"]) <= self.subject_labels.keys():
             return []
         by_seed = []
@@ -85,6 +89,7 @@ class Pool:
         return by_seed
 
     def _of_trial(self, trial_id: str, subject: str) -> Predictions:
+        """Returns one trial's predictions. A diverged trial gets probabilities that are wrong for every sample."""
         label = self.labels.get(trial_id, self.subject_labels[subject])
         probabilities = self.probabilities.get(trial_id)
         if probabilities is None:  # it diverged, and so counts as wrong throughout
@@ -93,11 +98,12 @@ class Pool:
 
     @staticmethod
     def _score(metric: str, label: np.ndarray, probabilities: np.ndarray) -> float:
+        """Returns the metric, or NaN unless the labels hold at least two classes."""
         return score(metric, label, probabilities) if len(label) and np.ptp(label) else float("nan")
 
 
 def load_pools(results: Results, frames: list[pd.DataFrame]) -> dict[str, Pool]:
-    """Reads the predictions of each task in which most test sets have one class. `frames` hold the trials to read."""
+    """Returns a pool for each task in which most test sets have one class. `frames` hold the trials to read."""
     trials = pd.concat(frame[["trial_id", "task", "subject", "majority_share"]].dropna() for frame in frames)
     has_one_class = trials["majority_share"].eq(1).groupby(trials["task"]).mean() > 0.5
     pools = {}
@@ -117,5 +123,6 @@ def load_pools(results: Results, frames: list[pd.DataFrame]) -> dict[str, Pool]:
 
 
 def _mean(values: Iterable[float]) -> float:
+    """Returns the mean, or NaN if there are no values."""
     values = list(values)
     return sum(values) / len(values) if values else float("nan")

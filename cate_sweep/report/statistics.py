@@ -8,10 +8,10 @@ from scipy.special import stdtrit  # scipy.stats alone would double the time tha
 from threadpoolctl import threadpool_limits
 
 ALPHA = 0.05
-EXACT_UP_TO = 16  # subjects; beyond that, sign patterns are sampled
+EXACT_UP_TO = 16  # The test is exact up to this many subjects. Beyond that, sign patterns are sampled.
 N_PATTERNS = 2 ** (EXACT_UP_TO - 1)
-TIE = 1e-12  # scores are ratios of small counts, so ties are common, and rounding must not break them
-_BLOCK = 32  # tests at a time, so that their sums stay in the processor's cache
+TIE = 1e-12  # Scores this close are tied. They are ratios of small counts, so rounding must not break their ties.
+_BLOCK = 32  # Running this many tests at a time keeps their sums in the processor's cache.
 
 
 def describe(scores: pd.DataFrame, lowest: float = -np.inf, highest: float = np.inf) -> pd.DataFrame:
@@ -48,7 +48,10 @@ def smallest_p(n: int) -> float:
 
 @cache
 def _signs(n: int) -> np.ndarray:
-    """Returns patterns of n signs as columns, the observed one first. A pattern and its mirror image count as one."""
+    """Returns patterns of n signs as columns, the observed one first. A pattern and its mirror image count as one.
+
+    Beyond `EXACT_UP_TO` signs, they are a fixed random sample of all patterns.
+    """
     if n <= EXACT_UP_TO:
         flips = np.arange(2 ** (n - 1)) >> np.arange(n)[:, None] & 1
     else:

@@ -66,7 +66,7 @@ class Summary:
         return Document(f"{manifest.name} ({manifest.protocol}){warning}", sections, common)
 
     def render(self, format: str = "table", width: int = 80) -> str:
-        """Returns the summary as text.
+        """Returns the summary as text. Raises an InputError for an unknown format.
 
         Args:
             format: "table", "markdown", "latex" or "csv".
@@ -84,7 +84,7 @@ class Summary:
         raise InputError(f"There is no format '{format}'. {suggest(format, FORMATS)}")
 
     def caveats(self) -> str:
-        """Returns the notes alone, one on each line."""
+        """Returns the notes alone, one on each line, each after its study's name."""
         return "".join(printable(f"{study}: {note}") + "\n" for study, notes in self.notes.items() for note in notes)
 
     def __repr__(self) -> str:
@@ -96,6 +96,8 @@ class Summary:
 
 def summarize(results: Results, metrics: str | Sequence[str] = ("accuracy",), study: str | None = None) -> Summary:
     """Computes each config's mean, interval and paired test over subjects.
+
+    Returns a `Summary`. Raises an InputError for an unknown metric or study.
 
     Args:
         results: The sweep, which may still be running.

@@ -14,12 +14,12 @@ from cate_sweep.store import Results
 from cate_sweep.store.format import METRICS
 from cate_sweep.store.manifest import Manifest
 
-CHOSEN = "chosen"  # the label of a search's only row
+CHOSEN = "chosen"  # This labels the only row of a search.
 
 _NUMBERS = [*METRICS, "accuracy_best_test_epoch", "validation_accuracy", "validation_score", "majority_share"]
 _FACTS = ["status", "simulated", "target_access", "epoch_selection", "validation_metric", "n_channels"]
 _FLAGS = ["cut_in_recording", "shuffled_labels"]
-_SLOT = ["task", "subject", "session", "fold", "seed"]  # what tells the trials of one config apart
+_SLOT = ["task", "subject", "session", "fold", "seed"]  # These columns tell the trials of one config apart.
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Study:
         return ", ".join(f"{name}={value}" for name, value in self.configs[label].items() if name not in without)
 
     def short(self, label: str) -> str:
-        """Returns a config's name in a table whose header is `heading`."""
+        """Returns a config's name in a table whose header is `heading`, with any role such as "(base)" after it."""
         roles = {"base": self.base_labels, "measured chance": self.shuffled}
         own = ", ".join(role for role, labels in roles.items() if label in labels)
         name = label.removeprefix(f"{self.heading}=")
@@ -93,9 +93,9 @@ class Study:
 
 @dataclass(frozen=True)
 class Control:
-    """A config that a grid trained on shuffled labels. Its score is the measured chance of the configs that it fits."""
+    """A config that a grid trained on shuffled labels. Its score estimates chance for the configs that it fits."""
 
-    setting: dict[str, Any]  # its other swept values
+    setting: dict[str, Any]  # These are its swept values, other than `shuffled_labels`.
     trials: pd.DataFrame
 
     @property
@@ -132,7 +132,7 @@ class Sweep:
 
     @property
     def protocol(self) -> type[Protocol]:
-        """The protocol's class, which words its own design and caveats."""
+        """The protocol's class, which holds the sentences on its design and caveats."""
         return _protocol(self.manifest)
 
     @classmethod
@@ -163,6 +163,7 @@ class Sweep:
 
 
 def _protocol(manifest: Manifest) -> type[Protocol]:
+    """Returns the class of the sweep's protocol, or the base class if its name is unknown."""
     return PROTOCOLS.get(manifest.protocol, Protocol)
 
 
@@ -170,7 +171,7 @@ def _members(results: Results) -> pd.DataFrame:
     """Returns the plan's rows, each with its trial's results, if it has any yet."""
     columns = [*_NUMBERS, *_FACTS, *_FLAGS, *_protocol(results.plan.manifest).caveats]
     finished = results.trials(columns).reindex(columns=["trial_id", *columns]).astype(dict.fromkeys(_NUMBERS, float))
-    finished["validation_score"] = finished["validation_score"].fillna(finished["validation_accuracy"])  # of format 1
+    finished["validation_score"] = finished["validation_score"].fillna(finished["validation_accuracy"])  # for format 1
     finished.loc[finished["status"] != "ok", _NUMBERS] = float("nan")
     members = results.plan.members.to_pandas().merge(finished, how="left", on="trial_id")
     members[_FLAGS] = members[_FLAGS].eq(True)
@@ -187,6 +188,7 @@ def _chosen(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def _controls(studies: list[Study]) -> list[Control]:
+    """Returns the configs that sweep `shuffled_labels` and have it on, from all studies, once for each setting."""
     controls: dict[str, Control] = {}
     for study in studies:
         for label, values in study.configs.items():

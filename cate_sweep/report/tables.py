@@ -12,11 +12,11 @@ from cate_sweep.report.document import Group, Row, Table
 from cate_sweep.report.sweep import Study, Sweep
 from cate_sweep.report.wording import CUT, INCOMPLETE, MISSING, metric_name, percent
 
-Column = tuple[Comparison, str]  # one metric on one task
+Column = tuple[Comparison, str]  # A column is one metric on one task.
 
 
 def study_tables(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -> list[Table]:
-    """Returns a study's tables: the scores, then their intervals and tests, then what tuning and peeking are worth."""
+    """Returns a study's tables: scores, intervals and tests, a search's choices, and the selection bias."""
     tables = list(_overviews(sweep, study, comparisons))
     tables += [_pooled(sweep, study, each) for each in comparisons]
     tables += [_details(study, each) for each in comparisons]
@@ -38,6 +38,7 @@ def _self_contained(table: Table, sweep: Sweep) -> Table:
 
 
 def _score(cell: Any) -> str:
+    """Returns a cell's mean ± sd in percent, followed by its warning marks."""
     return wording.mean_sd(cell.mean, cell.sd) + _marks(cell)
 
 
@@ -168,11 +169,12 @@ def _choices(sweep: Sweep, study: Study) -> Table:
 
 
 def _cut_mark(study: Study, task: str) -> str:
+    """Returns the warning mark if any of the task's trials was split inside a recording, and otherwise ""."""
     return CUT if study.trials["cut_in_recording"][study.trials["task"] == task].any() else ""
 
 
 def _optimism(study: Study, comparison: Comparison) -> Table:
-    """Returns the table of what choosing a config, or an epoch, on the test set would seem to be worth."""
+    """Returns the table of how much choosing a config, or an epoch, on the test set would inflate the scores."""
     gains = comparison.cells["peeking_gain"].groupby("task").mean().dropna()
     header, captions = ["task"], []
     rows = {task: [task] for task in comparison.tasks if task in comparison.tuning or task in gains}

@@ -36,19 +36,22 @@ def metric_name(metric: str, capital: bool = True) -> str:
 
 
 def percent(score: float, sign: str = "") -> str:
-    """Returns a score times 100. With `sign` as "+", a positive one has its sign too."""
+    """Returns a score times 100 with two decimals, or "n/a" for NaN. With `sign` as "+", it always has a sign."""
     return MISSING if isnan(score) else f"{100 * score:{sign}z.2f}"
 
 
 def mean_sd(mean: float, sd: float = float("nan")) -> str:
+    """Returns a text such as "71.20 ± 3.50", in percent. It is the mean alone if `sd` is NaN."""
     return percent(mean) if isnan(sd) else f"{percent(mean)} ± {percent(sd)}"
 
 
 def interval(low: float, high: float) -> str:
+    """Returns a text such as "[68.10, 74.30]", in percent, or "n/a" for NaN."""
     return MISSING if isnan(low) else f"[{percent(low)}, {percent(high)}]"
 
 
 def p_value(p: float) -> str:
+    """Returns p with three decimals, "<0.001" if it is smaller, or "n/a" for NaN."""
     return MISSING if isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
@@ -68,5 +71,5 @@ def listed(items: Iterable[object], most: int | None = 8) -> str:
 
 
 def printable(text: str) -> str:
-    """Replaces the control characters that would steer a terminal, end a row or break an SVG file."""
+    """Replaces with spaces the control characters that would steer a terminal, end a row or break an SVG file."""
     return _CONTROL.sub(" ", text)

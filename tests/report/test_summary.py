@@ -235,18 +235,18 @@ def test_caps_that_never_bound_are_one_experiment(tmp_path):
     trials["noise_cap_bound"] = np.where((trials["noise_cap"] < 0.05) & (trials["variant"] == "full"), 0.9, 0)
     trials.loc[trials.query("noise_cap == 0.05 and task == 'b->a' and subject == '1'").index, "noise_cap_bound"] = 0.01
     trials.loc[trials["variant"] == "no_pretrain", "noise_cap_bound"] = None
-    assert [note for note in summarize(sweep.write(tmp_path)).notes["noise"] if "same experiment" in note] == [
-        "noise_cap 0.05, 0.1 and 0.2 (with variant=full) were the same experiment on a->b: the cap never bound.",
-        "noise_cap 0.1 and 0.2 (with variant=full) were the same experiment on b->a: the cap never bound.",
+    assert [note for note in summarize(sweep.write(tmp_path)).notes["noise"] if "equivalent" in note] == [
+        "noise_cap 0.05, 0.1 and 0.2 (with variant=full) were equivalent on a->b: the cap never bound.",
+        "noise_cap 0.1 and 0.2 (with variant=full) were equivalent on b->a: the cap never bound.",
     ]
 
 
 def test_configs_that_share_their_trials_are_one_experiment(tmp_path):
     sweep = made_up(RATES)
-    assert "same experiment" not in notes(summarize(sweep.write(tmp_path / "apart")))
+    assert "equivalent" not in notes(summarize(sweep.write(tmp_path / "apart")))
     members = sweep.members
     members.loc[members["config"] == "lr=0.001", "trial_id"] = list(members.query("config == 'lr=0.1'")["trial_id"])
-    assert "lr=0.1 and lr=0.001 are the same experiment" in notes(summarize(sweep.write(tmp_path / "alike")))
+    assert "lr=0.1 and lr=0.001 are equivalent configs" in notes(summarize(sweep.write(tmp_path / "alike")))
 
 
 def test_cuts_and_access_to_the_test_data_are_named(tmp_path):

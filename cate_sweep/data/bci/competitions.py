@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 RATE = 250
-CLIP_SECONDS = 4  # from the cue
-CLASSES = ("left", "right", "feet", "tongue")  # codes 1 to 4
+CLIP_SECONDS = 4  # A clip lasts this long from the cue.
+CLASSES = ("left", "right", "feet", "tongue")  # These have the codes 1 to 4.
 TRIAL_START, FIRST_CUE, HIDDEN_CUE, FLAGGED_TRIAL, NEW_RUN = 768, 769, 783, 1023, 32766  # GDF event codes
-EOG_CHANNELS = 3  # after the EEG, and typed as EEG
+EOG_CHANNELS = 3  # They follow the EEG channels, and the files type them as EEG.
 
 
 @dataclass(frozen=True)
@@ -14,10 +14,10 @@ class Competition:
     """The channels, classes, timing and sessions of one of the two datasets."""
 
     name: str
-    letter: str  # that starts its file names
+    letter: str  # Its file names start with this letter.
     channels: tuple[str, ...]
     classes: int
-    cue_seconds: int  # after the start of a trial
+    cue_seconds: int  # The cue comes this long after the start of a trial.
     sessions: dict[str, tuple[int, ...]]  # T for training, E for evaluation
 
     def gdf_stem(self, subject: int, session: int) -> str:

@@ -27,7 +27,7 @@ class Bci2a(Dataset):
     competition: ClassVar[Competition] = BCI_2A
     sessions_split = BCI_2A.sessions["T"], BCI_2A.sessions["E"]
 
-    drop_flagged: bool = False  # leaves out the clips that the organisers flagged for artefacts, test clips too
+    drop_flagged: bool = False  # This leaves out the clips that the organisers flagged for artefacts, even test clips.
 
     def read(self, request: ReadRequest) -> Iterator[Recording]:
         # A download may lie in the folder twice. That is harmless only where both copies agree.
@@ -53,7 +53,10 @@ class Bci2b(Bci2a):
 
 
 def _read_files(competition: Competition, request: ReadRequest) -> Iterator[tuple[Path, list[Recording]]]:
-    """Yields each file that holds a wanted session, with its runs. A BNCI file is preferred to the same GDF files."""
+    """Yields each file that holds a wanted session, with its runs. A BNCI file is preferred to the same GDF files.
+
+    Raises an InputError if there are no recordings, or if a session is present only as someone's export.
+    """
     paths = find(request.folder, rf"{competition.letter}0[1-9](0[1-5])?[TE]\.(gdf|mat)")
     if not paths:
         raise NotFound(request.name, request.folder, f"{competition.gdf_stem(1, 1)}.gdf or {competition.letter}01T.mat")
@@ -76,6 +79,7 @@ def _read_files(competition: Competition, request: ReadRequest) -> Iterator[tupl
 
 
 def _without_flagged(run: Recording) -> Recording:
+    """Returns the run without the cues that are flagged for artefacts, with a note if there were any."""
     flagged = {event.onset for event in run.events if event.name == FLAGGED}
     if not flagged:
         return run
@@ -88,13 +92,13 @@ def _is_mat(path: Path) -> bool:
 
 
 def _places(competition: Competition, path: Path) -> set[tuple[str, int]]:
-    """Returns the subject and sessions that a name stands for, as in A01T, B01T and B0102T."""
+    """Returns the (subject, session) pairs that a file's name stands for, as in A01T, B01T and B0102T."""
     stem = path.stem.upper()
     return {(stem[2], session) for session in ([int(stem[3:5])] if stem[3:-1] else competition.sessions[stem[-1]])}
 
 
 def _hidden_classes(gdf: Path, kinds: dict[Path, str]) -> list[int] | None:
-    """Returns the classes in the label file of a GDF file, if there is one."""
+    """Returns the classes in a GDF file's label file, or None. Raises an InputError if two label files disagree."""
     files = [path for path, kind in kinds.items() if kind == LABELS and path.stem.upper() == gdf.stem.upper()]
     labels = [cached(true_labels, path) for path in files]
     for path, other in zip(files, labels, strict=True):

@@ -25,12 +25,12 @@ from cate_sweep.data.recording import Event, Recording, Segment
 from cate_sweep.errors import InputError
 
 RECORDING, LABELS, EXPORT = "recording", "labels", "export"
-FLAGGED = "flagged"  # an event at the cue of each trial that the organisers flagged for artefacts
-_GAP_SAMPLES = 50  # saturation never holds all channels at their lowest value for this long
+FLAGGED = "flagged"  # This event marks the cue of each trial that the organisers flagged for artefacts.
+_GAP_SAMPLES = 50  # A gap is at least this long. Saturation never holds all channels at their lowest value for so long.
 
 
 def mat_kind(path: Path) -> str:
-    """Returns which of the three unrelated things that are called A01T.mat this file is."""
+    """Returns RECORDING, LABELS or EXPORT, since three unrelated kinds of file have names such as A01T.mat."""
     contents = mat_contents(path)
     if "data" in contents and contents["data"][1] in ("cell", "struct"):
         return RECORDING
@@ -43,7 +43,11 @@ def true_labels(path: Path) -> list[int]:
 
 
 def read_gdf(path: Path, name: str, session: int, hidden: list[int] | None) -> list[Recording]:
-    """Reads one session. `hidden` are the classes from its label file, where there is one."""
+    """Reads one session. `hidden` are the classes from its label file, where there is one.
+
+    Returns a list of one recording. Raises an InputError if the layout is wrong, or if hidden labels are missing or do
+    not match the cues.
+    """
     import mne
 
     competition = COMPETITIONS[name]
@@ -75,7 +79,10 @@ def read_gdf(path: Path, name: str, session: int, hidden: list[int] | None) -> l
 
 
 def read_bnci(path: Path, name: str, sessions: tuple[int, ...]) -> list[Recording]:
-    """Reads a file of the BNCI project, which holds several runs of one session, or one run of each of several."""
+    """Returns a recording for each run in a BNCI file: several runs of one session, or one of each of several.
+
+    Raises an InputError if its sessions, channels, rate or labels are not the competition's.
+    """
     competition, variables = COMPETITIONS[name], mat_variables(path, [MARKER, "data"])
     blocks = [np.ravel(cell)[0] for cell in variables["data"].ravel()]
     blocks = [block for block in blocks if block.trial.size]  # the others calibrate the EOG, and their number varies
@@ -96,6 +103,7 @@ def read_bnci(path: Path, name: str, sessions: tuple[int, ...]) -> list[Recordin
 
 
 def _check_layout(path: Path, competition: Competition, channels: int, rate: float) -> None:
+    """Raises an InputError unless the number of channels and the rate are the competition's."""
     eeg = len(competition.channels)
     if channels not in (eeg, eeg + EOG_CHANNELS) or rate != RATE:
         raise InputError(
@@ -113,7 +121,10 @@ def _run(
     flagged: Sequence[int],
     **fields: Any,
 ) -> Recording:
-    """Makes a recording of (channels, times). Cues are samples from 0, and codes are classes from 1."""
+    """Makes a recording of (channels, times). Cues are samples from 0, and codes are classes from 1.
+
+    Raises an InputError for a code that is not one of the competition's classes.
+    """
     if wrong := [code for code in codes if code not in range(1, competition.classes + 1)]:
         raise InputError(f"{name}: has the class {wrong[0]}, not 1 to {competition.classes}. Check its labels.")
     events = [Event(cue / RATE, CLASSES[int(code) - 1]) for cue, code in zip(cues, codes, strict=True)]
@@ -131,7 +142,7 @@ def _run(
 
 
 def _between_gaps(x: np.ndarray) -> tuple[Segment, ...]:
-    """Returns the runs. For the missing samples between them, BioSig gives NaN, and MNE the lowest possible value."""
+    """Returns the segments between gaps of missing samples, which BioSig gives as NaN and MNE as the lowest value."""
     is_missing = ~np.isfinite(x).all(axis=0)
     for start, stop in _stretches(x.max(axis=0) == np.nanmin(x)):
         is_missing[start:stop] |= stop - start >= _GAP_SAMPLES
@@ -139,5 +150,6 @@ def _between_gaps(x: np.ndarray) -> tuple[Segment, ...]:
 
 
 def _stretches(mask: np.ndarray) -> list[tuple[int, int]]:
+    """Returns the start and stop of each run of True values."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return list(pairwise(edges))[::2]

@@ -31,7 +31,10 @@ class ArraysFile(RawDataset):
 
 
 def recordings_of_arrays(source: object, arrays: Mapping[str, Any], units: str | None = None) -> list[Recording]:
-    """Returns a recording for each session of each subject, with its clips in the order given."""
+    """Returns a recording for each session of each subject, with its clips in the order given.
+
+    Their samples are moved to the cache. Raises an InputError for a missing, misspelt or misshapen array.
+    """
     for key in _REQUIRED:
         if key not in arrays:
             raise InputError(f"{source}: has no array '{key}'. It needs {', '.join(_REQUIRED)}.")
@@ -67,6 +70,7 @@ def recordings_of_arrays(source: object, arrays: Mapping[str, Any], units: str |
 
 
 def _read_npz(path: Path, units: str | None) -> list[Recording]:
+    """Returns the recordings in an .npz file. Raises an InputError if it is not one, or holds Python objects."""
     with path.open("rb") as file:
         if file.read(2) != b"PK":
             raise InputError(f"{path}: is no .npz file. Write one with numpy.savez(file, x=..., y=..., subject=...).")
@@ -86,7 +90,10 @@ def _read_npz(path: Path, units: str | None) -> list[Recording]:
 
 
 def _names(source: object, key: str, values: Any, count: int) -> list[str]:
-    """Returns a text for each clip. One value stands for all of them."""
+    """Returns the array `key` as a text for each of `count` clips. A single value stands for all of them.
+
+    Raises an InputError for a wrong length, a missing value, or two labels or subjects that look alike.
+    """
     values = np.asarray(values).squeeze()
     if values.shape not in ((), (count,)):
         raise InputError(

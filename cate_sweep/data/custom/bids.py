@@ -29,8 +29,8 @@ class BidsFolder(FileDataset):
     """The EEG of a BIDS dataset. Its `events` are values of `trial_type`."""
 
     bids: Path
-    task: _Tasks | None = None  # needed where the folder has several
-    label: str | None = None  # labels whole recordings: "task", or a column of participants.tsv
+    task: _Tasks | None = None  # It is needed where the folder has several tasks.
+    label: str | None = None  # Whole recordings are labelled by "task", or by this column of participants.tsv.
 
     def read(self, request: ReadRequest) -> Iterator[Recording]:
         if not self.bids.is_dir():
@@ -51,6 +51,10 @@ class BidsFolder(FileDataset):
             yield replace(recording, subject=file["subject"], session=file["session"], label=label)
 
     def _of_tasks(self, files: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Returns the files of the chosen BIDS tasks.
+
+        Raises an InputError if there are no files, if a task is unknown, or if there are several and none is chosen.
+        """
         tasks = sorted({file["task"] for file in files})
         if not files:
             raise InputError(f"{self.bids}: holds no EEG such as sub-01/eeg/sub-01_task-rest_eeg.edf. Check the path.")
@@ -62,6 +66,10 @@ class BidsFolder(FileDataset):
         return [file for file in files if file["task"] in (self.task or tasks)]
 
     def _participants_labels(self) -> dict[str, str]:
+        """Returns each subject's value in the `label` column of participants.tsv, or {} if `label` names no column.
+
+        Raises an InputError if that column is missing, or has empty or lookalike values.
+        """
         if self.label in (None, "task"):
             return {}
         path, column = self.bids / "participants.tsv", str(self.label).lower()
@@ -76,7 +84,7 @@ class BidsFolder(FileDataset):
 
 
 def _list_files(root: Path) -> list[dict[str, Any]]:
-    """Lists the recordings in the order of their subjects, sessions and runs. Derivatives are not among them."""
+    """Returns the path, subject, session, task and sidecars of each recording, in order. Derivatives are skipped."""
     from mne_bids import find_matching_paths
 
     found = find_matching_paths(root, suffixes="eeg", extensions=_SUFFIXES, datatypes="eeg", ignore_nosub=True)

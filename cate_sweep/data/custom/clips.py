@@ -1,4 +1,4 @@
-"""Works out which rows of a feature table form a clip, so that no split can part them."""
+"""Works out which rows of a feature table form a clip, so that they stay on one side of every split."""
 
 from itertools import groupby
 from typing import TypeVar
@@ -15,7 +15,8 @@ Rows = list[tuple[int, dict[str, str]]]  # each row's number, and its cells othe
 def clips_of(table: Table, rows: Rows, rule: str | None) -> dict[tuple[str, Session], list[list[int]]]:
     """Returns the clips of each subject's session, and each clip as positions in `rows`.
 
-    Without a `clip` column, each row is a clip under the rule "rows", and otherwise each run of one label is.
+    Without a `clip` column, each row is a clip under the rule "rows", and otherwise each run of one label is. Raises an
+    InputError for names that look alike, or for a clip with two labels.
     """
     sessions = {name: parse_session(name) for name in {cells.get("session", "1") for _, cells in rows}}
     members: dict[tuple[str, Session], list[int]] = {}
@@ -35,6 +36,10 @@ def clips_of(table: Table, rows: Rows, rule: str | None) -> dict[tuple[str, Sess
 
 
 def _named_clips(table: Table, rows: Rows, members: list[int]) -> list[list[int]]:
+    """Groups one session's rows by their `clip` cell. Clips and windows are sorted where they are numbered.
+
+    Raises an InputError if a clip has two labels, or if two clips' names look alike.
+    """
     clips: dict[str, list[int]] = {}
     for at in members:
         number, cells = rows[at]

@@ -25,14 +25,15 @@ class FeatureColumns(NamedTuple):
 
     channels: tuple[str, ...]
     bands: tuple[str, ...]
-    positions: list[int]  # of the columns, channel by channel
+    positions: list[int]  # These are the columns' indices, channel by channel.
     notes: list[str]
 
 
 def feature_columns(path: Path, header: list[str], other: Collection[str]) -> FeatureColumns:
     """Finds the features among the columns that are not named in `other`.
 
-    Where columns are named <channel>_<band>, those are the features. Otherwise every column is one.
+    Where columns are named <channel>_<band>, those are the features. Otherwise every column is one, except row counters
+    and times. Raises an InputError if there are none, or if they do not form a full grid.
     """
     names = {at: name for at, name in enumerate(header) if name and name not in other}
     splits = [_split(names, pattern) for pattern in (_AT_LAST_UNDERSCORE, _AT_FIRST_UNDERSCORE, _BEFORE_A_BAND)]
@@ -57,16 +58,18 @@ def feature_columns(path: Path, header: list[str], other: Collection[str]) -> Fe
 
 
 def _split(names: dict[int, str], pattern: re.Pattern) -> _Cells:
+    """Returns the canonical channel and the band of each column whose name matches the pattern, by position."""
     matches = {at: pattern.fullmatch(name) for at, name in names.items()}
     return {at: (canonical(match[1]), match[2]) for at, match in matches.items() if match}
 
 
 def _channels(cells: _Cells) -> list[str]:
+    """Returns the distinct channels of these cells, in order."""
     return list(dict.fromkeys(channel for channel, _ in cells.values()))
 
 
 def _of_channels(cells: _Cells, columns: int) -> _Cells:
-    """Returns the cells that are features of EEG channels, unlike age_years or rating_mean. None, in a plain table."""
+    """Returns the cells that are features of EEG channels, unlike age_years or rating_mean, or {} for a plain table."""
 
     def is_of_eeg(channel: str, band: str) -> bool:
         return is_electrode(channel) or (band in BANDS and not is_sensor(channel))
@@ -81,6 +84,10 @@ def _of_channels(cells: _Cells, columns: int) -> _Cells:
 
 
 def _grid(path: Path, names: dict[int, str], cells: _Cells) -> tuple[tuple[str, ...], tuple[str, ...], list[int]]:
+    """Returns the channels, the bands, and the position of each feature's column, channel by channel.
+
+    Raises an InputError if two columns mean the same, or if a channel lacks a band.
+    """
     positions: dict[tuple[str, str], int] = {}
     for at, cell in cells.items():
         if (first := positions.setdefault(cell, at)) != at:
@@ -103,4 +110,5 @@ def _grid(path: Path, names: dict[int, str], cells: _Cells) -> tuple[tuple[str, 
 
 
 def _some(names: list[str]) -> str:
+    """Returns the names joined by commas, with the middle of a list of over 30 left out."""
     return ", ".join(names) if len(names) <= 30 else f"{', '.join(names[:20])}, ..., {', '.join(names[-10:])}"

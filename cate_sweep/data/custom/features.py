@@ -27,7 +27,7 @@ class FeatureTable(Dataset):
     """A table with a `subject` column and features, and optionally `label`, `session`, `clip` and `window`."""
 
     features: Path
-    ignore: tuple[str, ...] = ()  # columns that are no features
+    ignore: tuple[str, ...] = ()  # These columns are not features.
     clips: Literal["rows", "runs"] | None = None  # in place of a `clip` column: each row, or each run of one label
 
     def read(self, request: ReadRequest) -> list[Corpus]:
@@ -42,7 +42,10 @@ def read_unlabelled_table(path: Path, channels: tuple[str, ...]) -> list[Corpus]
 def _read(
     path: Path, labelled: bool, ignore: tuple[str, ...], clip_rule: str | None, needed: tuple[str, ...] = ()
 ) -> list[Corpus]:
-    """Returns a corpus for each session of each subject."""
+    """Returns a corpus for each session of each subject. Raises an InputError for a faulty column or cell.
+
+    Without `labelled`, the table is one to predict from: it needs no subject, and `needed` are the model's channels.
+    """
     is_parquet = path.suffix.lower() in PARQUET_SUFFIXES
     table = _open_parquet(path) if is_parquet else _open_text(path, labelled, needed)
     ignored = [name.strip().lower() for name in ignore]
@@ -77,6 +80,8 @@ def _read(
 
 
 def _open_text(path: Path, labelled: bool, needed: tuple[str, ...]) -> Table:
+    """Opens a text table or workbook at its header: the row with `subject` or, if unlabelled, with feature names."""
+
     def is_header(names: list[str]) -> bool:
         if labelled:
             return "subject" in names and sum(map(bool, names)) > 1
@@ -91,6 +96,7 @@ def _open_text(path: Path, labelled: bool, needed: tuple[str, ...]) -> Table:
 
 
 def _open_parquet(path: Path) -> Table:
+    """Returns a table with only the file's header, and no rows. Raises an InputError if it has too many values."""
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path) as file:
@@ -99,7 +105,10 @@ def _open_parquet(path: Path) -> Table:
 
 
 def _parquet_values(table: Table, roles: dict[str, int], columns: list[int]) -> tuple[Rows, np.ndarray]:
-    """Returns each row's roles, and its features. Empty rows are passed over."""
+    """Returns each row's number and cells in the `roles` columns, and the features. Empty rows are skipped.
+
+    Raises an InputError if a column of features does not hold numbers.
+    """
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -122,7 +131,7 @@ def _parquet_values(table: Table, roles: dict[str, int], columns: list[int]) -> 
 
 
 def _text_values(table: Table, roles: dict[str, int], columns: list[int]) -> tuple[Rows, np.ndarray]:
-    """Returns each row's roles, and its features."""
+    """Returns each row's number and cells in the `roles` columns, and the features as (rows, columns)."""
     rows: Rows = []
     values, marks = [], dict[str, int]()
     for number, cells in table.rows:
@@ -133,7 +142,10 @@ def _text_values(table: Table, roles: dict[str, int], columns: list[int]) -> tup
 
 
 def _parse(table: Table, number: int, columns: list[int], cells: list[str], marks: dict[str, int]) -> np.ndarray:
-    """Returns one row's features. `marks` keeps the first row in which each decimal mark was seen."""
+    """Returns one row's features. `marks` keeps the first row in which each decimal mark was seen.
+
+    Raises an InputError for a cell that is not a number, or if the table mixes decimal points and commas.
+    """
     text = "\0".join(cells)
     for mark in (mark for mark in ".," if mark in text):
         marks.setdefault(mark, number)
@@ -144,7 +156,7 @@ def _parse(table: Table, number: int, columns: list[int], cells: list[str], mark
             "things. Use one decimal mark, and no thousands separator.",
         )
     with suppress(ValueError):
-        return np.array(_plain(text).split("\0"), dtype=float).reshape(len(cells))
+        return np.array(_normalise_number(text).split("\0"), dtype=float).reshape(len(cells))
     column, cell = next((column, cell) for column, cell in zip(columns, cells, strict=True) if not _is_number(cell))
     found = f"{cell[:40]!r}, not a number" if cell.strip() else "empty"
     way_on = "Mend it, remove the row, or list the column under 'ignore'."
@@ -153,15 +165,17 @@ def _parse(table: Table, number: int, columns: list[int], cells: list[str], mark
 
 def _is_number(cell: str) -> bool:
     with suppress(ValueError):
-        float(_plain(cell))
+        float(_normalise_number(cell))
         return True
     return False
 
 
-def _plain(text: str) -> str:
+def _normalise_number(text: str) -> str:
+    """Replaces decimal commas and typographic minus signs with those that `float` reads."""
     return text.replace(",", ".").replace("−", "-")
 
 
 def _refuse_excess(path: Path, values: int) -> None:
+    """Raises an InputError if a table has more than `MAX_VALUES` values."""
     if values > MAX_VALUES:
         raise InputError(f"{path}: has over {MAX_VALUES:,} values. Use longer windows or fewer subjects.")

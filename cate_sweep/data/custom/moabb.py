@@ -22,8 +22,9 @@ class MoabbDataset(RawDataset):
     """A class in `moabb.datasets`. Its own events and interval are the defaults of `events` and `clip`."""
 
     moabb: str
-    subjects: tuple[int, ...] | None = Field(None, min_length=1)  # to download and read; by default all
-    options: dict[str, Any] = Field({})  # for the class's constructor
+    # Only these subjects are downloaded and read. By default, all are.
+    subjects: tuple[int, ...] | None = Field(None, min_length=1)
+    options: dict[str, Any] = Field({})  # These are passed to the class's constructor.
 
     def read(self, request: ReadRequest) -> list[Recording]:
         try:
@@ -47,6 +48,7 @@ class MoabbDataset(RawDataset):
         return recordings
 
     def _dataset(self) -> Any:
+        """Returns the MOABB dataset object. Raises an InputError for an unknown class, option or subject."""
         from moabb import datasets
         from moabb.datasets import fake
         from moabb.datasets.base import BaseDataset
@@ -66,6 +68,7 @@ class MoabbDataset(RawDataset):
         return dataset
 
     def _recordings(self, dataset: Any) -> Iterator[Recording]:
+        """Yields a recording for each run that has trials, with its events at the cues. MOABB may download files."""
         start, end = dataset.interval
         for subject in self.subjects or dataset.subject_list:
             for session, runs in dataset.get_data([subject])[subject].items():

@@ -35,7 +35,10 @@ class PythonObjects(RawDataset):
 
 
 def save_objects(name: str, value: Any, units: str | None = None) -> str:
-    """Puts a dataset into the cache, and returns the `python` key that names it there."""
+    """Puts a dataset into the cache, and returns the `python` key that names it there.
+
+    Raises an InputError if it is empty or of an unsupported type.
+    """
     recordings = [recording.stored() for recording in _recordings(name, value, units)]
     if not recordings:
         raise InputError(f"datasets['{name}'] is empty. Give it some Epochs, or arrays.")
@@ -44,6 +47,10 @@ def save_objects(name: str, value: Any, units: str | None = None) -> str:
 
 
 def _recordings(name: str, value: Any, units: str | None, subject: object = 1) -> Iterator[Recording]:
+    """Yields the recordings in a Recording, an MNE object, a dict of arrays, a dict by subject, or a list.
+
+    Raises an InputError for any other value, or for a list of MNE objects that do not name their subjects.
+    """
     if isinstance(value, Recording):
         yield replace(value, name=value.name or f"{name}, subject {value.subject}, session {value.session}")
     elif is_mne(value):
@@ -69,7 +76,7 @@ def _recordings(name: str, value: Any, units: str | None, subject: object = 1) -
 
 
 def _of_mne(name: str, eeg: Any, units: str | None, subject: object) -> Iterator[Recording]:
-    """The columns `subject` and `session` of an Epochs' metadata divide it. `subject` serves where it has none."""
+    """Yields a recording for each subject and session in an MNE object's metadata, by default `subject` and 1."""
     metadata = _metadata(eeg)
     groups: dict[tuple, list[int]] = {}
     for row in range(len(eeg.events) if metadata else 1):
@@ -85,6 +92,7 @@ def _of_mne(name: str, eeg: Any, units: str | None, subject: object) -> Iterator
 
 
 def _metadata(eeg: Any) -> dict[str, list]:
+    """Returns the `subject` and `session` columns of an Epochs' metadata, as far as it has them."""
     frame = getattr(eeg, "metadata", None)
     if frame is None:
         return {}

@@ -25,6 +25,7 @@ class UserReader(RawDataset):
     @model_validator(mode="wrap")
     @classmethod
     def _gather_options(cls, values: Any, validate: Any) -> Self:
+        """Moves the keys that are not this class's fields into `options`, and then validates."""
         if isinstance(values, Mapping) and (
             other := {key: values[key] for key in values if key not in cls.model_fields}
         ):
@@ -52,6 +53,7 @@ class UserReader(RawDataset):
             raise InputError(f"{place}{type(error).__name__}: {error}. Correct its read().") from error
 
     def _in_stated_units(self, part: Any) -> Any:
+        """Converts a recording from the stated `units`, if any, to microvolts. Other parts are returned unchanged."""
         if not (self.units and isinstance(part, Recording)):
             return part
         return replace(part, x=np.asarray(part.x) * MICROVOLTS[self.units], units_stated=True, content="")

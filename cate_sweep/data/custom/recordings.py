@@ -23,9 +23,9 @@ MAX_RECORDINGS = 100_000
 class FileDataset(RawDataset):
     """A dataset of recordings in files, with the keys that say how to read each."""
 
-    stim_channel: str | None = None  # that holds the triggers, where its name is unusual
+    stim_channel: str | None = None  # This channel holds the triggers. It is needed where its name is unusual.
     eeg_channels: tuple[str, ...] | None = Field(None, min_length=1)  # the scalp channels, where names do not tell
-    sfreq: float | None = Field(None, gt=0)  # of headsets' text exports
+    sfreq: float | None = Field(None, gt=0)  # This is the sampling rate of a headset's text export.
 
     @property
     def file_options(self) -> FileOptions:
@@ -61,9 +61,13 @@ class _Row:
 
 
 def _read_table(path: Path) -> list[_Row]:
+    """Returns the table's rows, with paths resolved from its folder.
+
+    Raises an InputError if it is empty or too long, if a file is missing or listed twice, or for a faulty cell.
+    """
     table = open_table(path, lambda header: {"file", "subject"} <= set(header), "'file' and 'subject'")
     columns = table.columns(("file", "subject", "session", "label", "units"))
-    units_column = columns.pop("units", None)  # whose cells may be empty
+    units_column = columns.pop("units", None)  # Unlike the other columns, it may have empty cells.
     lines = list(islice(table.rows, MAX_RECORDINGS + 1))
     if len(lines) > MAX_RECORDINGS:
         raise InputError(f"{path}: lists over {MAX_RECORDINGS:,} recordings. Split it into several datasets.")
@@ -90,6 +94,7 @@ def _read_table(path: Path) -> list[_Row]:
 
 
 def _units(table: Table, number: int, cell: str) -> str | None:
+    """Returns the unit in a cell of row `number`, or None if it is empty. Raises an InputError if it is unknown."""
     try:
         return parse_unit(cell) if cell.strip() else None
     except ValueError as error:

@@ -68,7 +68,7 @@ def _why_not(path: Path) -> str:
 
 
 def _clips(path: Path, subtract_baseline: bool) -> RatedClips:
-    """Returns the EEG of each clip. The baseline is cut off here, so that no filter can carry it into the clip."""
+    """Returns a recording for each clip, and the ratings. The baseline is cut off before any filter can spread it."""
     data, labels = _arrays(path)
     fields: dict[str, Any] = {"subject": number_in(path), "simulated": is_marked(path), "units_stated": True}
     fields["dropped"] = DEAP_SENSORS[: data.shape[1] - len(DEAP_CHANNELS)]
@@ -83,7 +83,10 @@ def _clips(path: Path, subtract_baseline: bool) -> RatedClips:
 
 
 def _arrays(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the samples as (clips, channels, times), and the ratings as (clips, 4)."""
+    """Returns the samples as (clips, channels, times), and the ratings as (clips, 4).
+
+    Raises an InputError if either is missing or has the wrong shape.
+    """
     with path.open("rb") as file:
         arrays = mat_variables(path, ["data", "labels"]) if _is_mat(path) else load_arrays(path, file)
     if not (isinstance(arrays, dict) and {"data", "labels"} <= arrays.keys()):

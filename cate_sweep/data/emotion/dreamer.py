@@ -40,7 +40,10 @@ class Dreamer(RatedDataset):
 
 
 def _subjects(path: Path, subtract_baseline: bool) -> list[RatedClips]:
-    """Returns each subject's clips. A subject's number is its place in the file, so an emptied cell moves no other."""
+    """Returns each subject's clips and ratings. Raises an InputError if the file is not as released.
+
+    A subject's number is its place in the file, so that emptying one cell renumbers no other.
+    """
     from scipy.io import loadmat
 
     if "DREAMER" not in mat_contents(path):
@@ -59,6 +62,7 @@ def _subjects(path: Path, subtract_baseline: bool) -> list[RatedClips]:
 
 
 def _clips(path: Path, subject: int, person: Any, channels: list[str], subtract_baseline: bool) -> RatedClips:
+    """Returns a recording for each of one subject's clips, and the ratings. Raises an InputError for faulty data."""
     eeg = person.EEG.item()
     ratings = {name: getattr(person, field).ravel().astype(float).tolist() for name, field in DREAMER_RATINGS.items()}
     if not eeg.stimuli.size or {eeg.baseline.size, *map(len, ratings.values())} != {eeg.stimuli.size}:

@@ -33,7 +33,7 @@ class Faced(Dataset):
     is_large = True
     not_searched = ("by_valence",)
 
-    by_valence: bool = False  # makes the classes negative, neutral and positive
+    by_valence: bool = False  # With this, the classes are negative, neutral and positive.
 
     def read(self, request: ReadRequest) -> Iterable[Recording] | Iterable[Corpus]:
         # The download doubles the suffix of the features, and some tools rename them.
@@ -65,10 +65,12 @@ def _lies_in(path: Path, word: str) -> bool:
 
 
 def _labels(by_valence: bool) -> list[str]:
+    """Returns the class of each of the 28 clips: its emotion, or its valence."""
     return [FACED_VALENCE[emotion] if by_valence else emotion for emotion in FACED_EMOTIONS]
 
 
 def _array(path: Path) -> np.ndarray:
+    """Returns the one array in a pickle. Raises an InputError if it holds anything else."""
     with path.open("rb") as file:
         array = load_arrays(path, file)
     if isinstance(array, dict):
@@ -77,6 +79,7 @@ def _array(path: Path) -> np.ndarray:
 
 
 def _recording(path: Path, by_valence: bool) -> Recording:
+    """Returns one subject's raw clips as a recording. Raises an InputError if the array has another shape."""
     x = _array(path)
     if x.ndim == 4:
         raise InputError(
@@ -92,6 +95,7 @@ def _recording(path: Path, by_valence: bool) -> Recording:
 
 
 def _features(path: Path, by_valence: bool) -> Corpus:
+    """Returns one subject's DE on the scalp channels. Raises an InputError for a wrong shape, or values like PSD."""
     x = _array(path)
     if x.ndim != 4 or (*x.shape[:2], x.shape[3]) != (*_CLIPS_AND_CHANNELS, len(BANDS)) or not x.size:
         raise InputError(f"{path}: has shape {x.shape}, not FACED's (28, 32, 30, 5). Use the file as downloaded.")

@@ -10,7 +10,7 @@ from cate_sweep.data.dataset import Dataset
 from cate_sweep.data.recording import Recording
 from cate_sweep.errors import InputError
 
-RATE = 128  # of both corpora, in Hz
+RATE = 128  # Both corpora have this rate, in Hz.
 
 # Each clip is a recording of its own, since the files do not say what lay between two clips, or which came first.
 RatedClips = tuple[list[Recording], dict[str, list[float]]]  # one subject's clips, and each rating's value by clip
@@ -31,7 +31,10 @@ class RatedDataset(Dataset):
     subtract_baseline: bool = False
 
     def labelled(self, clips: Sequence[Recording], ratings: dict[str, list[float]]) -> list[Recording]:
-        """Returns one subject's clips with their classes, and with a note if those are all the same."""
+        """Returns one subject's clips with their classes, and with a note if those are all the same.
+
+        Raises an InputError for a rating outside the scale.
+        """
         lowest, highest = self.scale
         threshold = (lowest + highest) / 2 if self.threshold is None else self.threshold
         labels = []

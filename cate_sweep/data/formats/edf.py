@@ -33,10 +33,11 @@ class _Header:
     record_seconds: float
     labels: list[str]
     units: list[str]
-    samples: list[int]  # in one record
+    samples: list[int]  # Each signal has this many samples in one record.
 
     @property
     def signals(self) -> list[int]:
+        """The positions of the signals that are not annotations."""
         return [at for at, label in enumerate(self.labels) if label not in _ANNOTATIONS]
 
     @property
@@ -69,6 +70,10 @@ def read_edf(path: Path, options: FileOptions, not_eeg: Collection[str] = ()) ->
 
 
 def _read_header(path: Path) -> _Header:
+    """Returns the header, with the number of records that the file really holds.
+
+    Raises an InputError if the file is not EDF or BDF, has no signals, or is truncated.
+    """
     with path.open("rb") as file:
         fixed = file.read(256).replace(b"\0", b" ")
         if not fixed[252:].strip().isdigit():
@@ -132,7 +137,10 @@ def _factors(header: _Header, kept: Sequence[int], stated: str | None) -> tuple[
 
 
 def _triggers(header: _Header, signals: Sequence[int]) -> tuple[list[Event], list[str]]:
-    """Reads trigger channels apart from the EEG, since they can have another rate."""
+    """Returns the events on these trigger signals, and notes. Only those at the highest rate among them are read.
+
+    They are read apart from the EEG, since they can have another rate.
+    """
     signals = [at for at in signals if header.samples[at] == max(header.samples[each] for each in signals)]
     if not signals:
         return [], []
@@ -148,7 +156,11 @@ def _triggers(header: _Header, signals: Sequence[int]) -> tuple[list[Event], lis
 
 
 def _annotated(recording: Recording, header: _Header) -> Recording:
-    """Adds the file's annotations. Their onsets are on the clock, which runs on during a pause."""
+    """Returns the recording with the file's annotations, and with a segment for each run between pauses.
+
+    The file's onsets include the pauses, and are converted to times along the samples. An event inside a pause is left
+    out with a note. Raises an InputError if a file with pauses has a record without a time.
+    """
     stamps, annotations = [], []
     for timed_texts in _records(header):
         stamps += [float(onset) for onset, _, _ in timed_texts[:1]]
@@ -188,7 +200,7 @@ def _records(header: _Header) -> Iterator[list[tuple[bytes, bytes, bytes]]]:
 
 
 def _decode(text: bytes) -> str:
-    """EDF+ prescribes UTF-8, but older clinical systems write Latin-1."""
+    """Decodes an annotation as UTF-8, as EDF+ prescribes, or else as Latin-1, which older clinical systems write."""
     try:
         return text.decode()
     except UnicodeDecodeError:

@@ -36,6 +36,7 @@ def read_file(path: Path, options: FileOptions, sidecars: Sidecars | None = None
 
 
 def _read(path: Path, options: FileOptions, sidecars: Sidecars) -> Recording:
+    """Reads a file with the reader for its suffix, and adds what its sidecars say and MNE's warnings."""
     suffix = path.suffix.lower()
     not_eeg, bad = read_channels(sidecars.channels) if sidecars.channels else ([], [])
     with mne_warnings(path) as warnings:
@@ -61,6 +62,7 @@ def _read(path: Path, options: FileOptions, sidecars: Sidecars) -> Recording:
 
 
 def _size(path: Path) -> int:
+    """Returns the bytes of a recording's file and of the other files that hold a part of it."""
     with reading(path):
         return sum(part.stat().st_size for part in (path, *_other_parts(path)))
 

@@ -1,4 +1,4 @@
-"""Opens a recording with the right one of MNE's readers, and says why where none will do."""
+"""Opens a recording with the right one of MNE's readers, and explains the failure where none can read it."""
 
 import os
 import re
@@ -31,7 +31,10 @@ _one_reader = threading.Lock()  # warnings and MNE's log level are global
 
 @contextmanager
 def mne_warnings(path: Path) -> Iterator[list[str]]:
-    """Yields a list that afterwards holds MNE's warnings as notes. MNE prints nothing meanwhile."""
+    """Yields a list that afterwards holds MNE's warnings as notes. MNE prints nothing meanwhile.
+
+    Only one thread at a time can be inside the block.
+    """
     import mne
 
     notes: list[str] = []
@@ -44,7 +47,7 @@ def mne_warnings(path: Path) -> Iterator[list[str]]:
 
 
 def read_with_mne(path: Path, options: FileOptions, not_eeg: Collection[str] = ()) -> Recording:
-    """Reads a continuous or epoched file. `not_eeg` names channels that are known to be no EEG."""
+    """Reads a continuous or epoched file. `not_eeg` names channels that are known not to be EEG."""
     eeg, suffix = _open(path), path.suffix.lower()
     stored_volts: Any = 1.0 if suffix in (".fif", ".gz") else 1e-6
     if suffix in (".vhdr", ".ahdr"):
@@ -68,6 +71,7 @@ def require(path: Path, *packages: str) -> None:
 
 
 def _open(path: Path) -> Any:
+    """Returns the file as a Raw or an Epochs. Raises an InputError for an unsupported format or a missing package."""
     import mne
 
     suffix = path.suffix.lower()
@@ -112,11 +116,13 @@ def _open(path: Path) -> Any:
 
 
 def _start_of(path: Path) -> bytes:
+    """Returns the first 16 bytes of a file."""
     with path.open("rb") as file:
         return file.read(16)
 
 
 def _open_fif(path: Path) -> Any:
+    """Returns a FIF file's Raw, or else its Epochs. Raises an InputError if its name says that it holds neither."""
     import mne
 
     if re.search(r"[-_](eve|ave|ica|cov|annot)\.fif", path.name):
@@ -130,6 +136,7 @@ def _open_fif(path: Path) -> Any:
 
 
 def _open_eeglab(path: Path, start: bytes) -> Any:
+    """Returns an EEGLAB file's Raw, or else its Epochs. `start` is the file's first bytes."""
     import mne
 
     if start.startswith(b"MATLAB 7.3"):
@@ -143,7 +150,10 @@ def _open_eeglab(path: Path, start: bytes) -> Any:
 
 
 def _open_cnt(path: Path, start: bytes) -> Any:
-    """Neuroscan and ANT use the same suffix."""
+    """Returns the Raw of a Neuroscan or an ANT file, which share a suffix and are told apart by their `start`.
+
+    Raises an InputError if the width of a Neuroscan file's samples is unknown.
+    """
     import mne
 
     if start.startswith((b"RIFF", b"RF64")):

@@ -16,7 +16,7 @@ from cate_sweep.data.sessions import Session
 from cate_sweep.data.units import MICROVOLTS
 from cate_sweep.errors import InputError
 
-MAX_SAMPLES = 10**9  # over all channels: four hours of 64 channels at 1 kHz
+MAX_SAMPLES = 10**9  # This limit counts all channels. It is four hours of 64 channels at 1 kHz.
 # How EEGLAB, BrainVision and MNE mark the place at which two stretches of EEG were joined.
 _SPLICE = re.compile(r"boundary|new segment/.*|edge.*|bad boundary", re.IGNORECASE)
 
@@ -49,7 +49,7 @@ def convert(
     """Makes a recording of a Raw or an Epochs.
 
     `stored_volts` is what MNE took one of the file's numbers to be, for all channels or for each. `not_eeg` names
-    channels that are known to be no EEG.
+    channels that are known not to be EEG.
     """
     names, types = eeg.ch_names, eeg.get_channel_types()
     typed = [at for at, kind in enumerate(types) if kind == "stim"]
@@ -74,7 +74,10 @@ def convert(
 
 
 def microvolts(source: object, raw: Any, picks: Sequence[int], factors: np.ndarray) -> np.ndarray:
-    """Returns the picked channels of a Raw as float32, each multiplied by its factor."""
+    """Returns the picked channels of a Raw as float32, each multiplied by its factor.
+
+    Raises an InputError if the Raw has more than `MAX_SAMPLES` samples.
+    """
     if raw.n_times * len(raw.ch_names) > MAX_SAMPLES:
         raise InputError(f"{source}: has over {MAX_SAMPLES:,} samples. Resample it, or split it into shorter files.")
     x = raw.get_data(list(picks))
@@ -114,11 +117,16 @@ def with_annotations(recording: Recording, annotations: Iterable[Event]) -> Reco
 
 
 def _split(segment: Segment, cuts: Sequence[int], sfreq: float) -> list[Segment]:
+    """Returns the pieces of a segment between the samples in `cuts` that lie inside it."""
     edges = [segment.start, *(cut for cut in cuts if segment.start < cut < segment.stop), segment.stop]
     return [Segment(start, stop, segment.time + (start - segment.start) / sfreq) for start, stop in pairwise(edges)]
 
 
 def _from_epochs(epochs: Any, choice: ChannelChoice, factors: np.ndarray, fields: dict[str, Any]) -> Recording:
+    """Returns the epochs as one recording, each with an event for its name, its code and each of its tags.
+
+    Raises an InputError if there are no epochs.
+    """
     if not epochs.preload:
         epochs = epochs.copy().load_data()  # which drops the bad ones
     if not len(epochs):

@@ -17,7 +17,7 @@ class Sidecars(NamedTuple):
 
 
 def sidecars_beside(path: Path) -> Sidecars:
-    """Finds them by name: run1_raw.fif has run1-eve.fif, and sub-01_eeg.edf has sub-01_events.tsv."""
+    """Finds sidecars by name: run1_raw.fif has run1-eve.fif, and sub-01_eeg.edf has sub-01_events.tsv."""
     whole = Path(path.name.removesuffix(".gz")).stem
     stems = whole, re.sub(r"[-_](raw|eeg)$", "", whole)
 
@@ -40,7 +40,7 @@ def read_events(file: Path, recording: Path, sfreq: float) -> list[Event]:
 
 
 def read_channels(file: Path) -> tuple[list[str], list[str]]:
-    """Returns the channels that a BIDS table says are no EEG, and those that it marks bad."""
+    """Returns the channels that a BIDS table says are not EEG, and those that it marks bad."""
     table = open_table(file, lambda header: "name" in header, "'name' and 'type'")
     rows = [dict(zip(table.header, map(str.strip, cells), strict=False)) for _, cells in table.rows]
     not_eeg = [row["name"] for row in rows if row.get("type", "").upper() not in ("EEG", "N/A", "")]
@@ -48,6 +48,10 @@ def read_channels(file: Path) -> tuple[list[str], list[str]]:
 
 
 def _bids_events(file: Path) -> Iterator[Event]:
+    """Yields an event for each row's `trial_type` and `value`. Rows without an onset are skipped.
+
+    Raises an InputError if an onset or a duration is not a number.
+    """
     table = open_table(file, lambda header: "onset" in header, "'onset' and 'trial_type'")
     for number, cells in table.rows:
         stripped = zip(table.header, map(str.strip, cells), strict=False)

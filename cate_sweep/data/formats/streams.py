@@ -21,11 +21,15 @@ from cate_sweep.data.recording import Event, Recording, Segment
 from cate_sweep.data.units import MICROVOLTS, unit_named
 from cate_sweep.errors import InputError
 
-_GAP_SECONDS = 0.25  # wireless samples arrive in bursts, so only a longer wait is taken for lost samples
+_GAP_SECONDS = 0.25  # Wireless samples arrive in bursts, so only a longer wait than this counts as lost samples.
 
 
 def read_xdf(path: Path, options: FileOptions) -> Recording:
-    """Reads the one EEG stream of an XDF file, with the events of all its marker streams."""
+    """Reads the one EEG stream of an XDF file, with the events of all its marker streams.
+
+    Raises an InputError unless there is exactly one EEG stream. Markers that lie outside the EEG are left out with a
+    note.
+    """
     require(path, "pyxdf")
     streams = _load_xdf(path)
     regular = [each for each in streams if float(_field(each["info"], "nominal_srate") or 0)]
@@ -61,10 +65,13 @@ def read_xdf(path: Path, options: FileOptions) -> Recording:
 
 
 def read_headset(path: Path, options: FileOptions) -> Recording:
-    """Reads a table with a row for each sample and a column for each channel, as Muse and OpenBCI tools write it."""
+    """Reads a table with a row for each sample and a column for each channel, as Muse and OpenBCI tools write it.
+
+    Raises an InputError if it has no samples, if a channel is not numeric, or if its rate is unknown.
+    """
     import pandas as pd
 
-    table = open_table(path, _names_channels, "of EEG channels, such as TP9 and AF7, or EXG Channel 0")
+    table = open_table(path, _is_headset_header, "of EEG channels, such as TP9 and AF7, or EXG Channel 0")
     frame = pd.read_csv(
         path, sep=table.separator, skiprows=table.header_row - 1, skipinitialspace=True, index_col=False
     ).rename(columns=str.strip)
@@ -98,7 +105,7 @@ def read_headset(path: Path, options: FileOptions) -> Recording:
 
 
 def _load_xdf(path: Path) -> list[dict[str, Any]]:
-    """pyxdf logs an error on a truncated file, and returns what it could read."""
+    """Returns the file's streams. Raises an InputError if pyxdf logs an error, as it does for a truncated file."""
     import pyxdf
 
     errors: list[str] = []
@@ -127,10 +134,12 @@ def _field(node: Any, name: str) -> Any:
 
 
 def _marker_name(value: Any) -> str:
+    """Returns a marker's text or number as the name of an event."""
     return value.strip() if isinstance(value, str) else f"{value:.10g}"
 
 
-def _names_channels(header: Sequence[str]) -> bool:
+def _is_headset_header(header: Sequence[str]) -> bool:
+    """Returns whether a row holds only column names, of which one is an electrode, a trigger or a time."""
     names = [canonical(re.sub(r"^raw_|^exg (?=channel)", "", name)) for name in header]
     is_words = len(header) > 1 and not any(re.fullmatch(r"[-+.\de]+", name) or name.startswith("%") for name in header)
     return is_words and any(is_electrode(name) or TRIGGER.search(name) or "TIME" in name for name in names)
@@ -153,7 +162,11 @@ def _stamps(frame: Any) -> np.ndarray | None:
 
 
 def _rate(path: Path, stated: float | None, stamps: np.ndarray | None) -> float:
-    """Returns the rate that the user or an OpenBCI header states. Time stamps are too rough to give it."""
+    """Returns the rate that the user or an OpenBCI header states. Time stamps are too rough to give it.
+
+    The header comes first. Raises an InputError if neither states it, or if the user's rate is over 10% off the time
+    stamps.
+    """
     with path.open("rb") as file:
         in_header = re.search(rb"%\s*Sample Rate\s*=\s*([\d.]+)", file.read(1000))
     sfreq = float(in_header[1]) if in_header else stated
@@ -171,6 +184,7 @@ def _rate(path: Path, stated: float | None, stamps: np.ndarray | None) -> float:
 
 
 def _segments(stamps: np.ndarray, sfreq: float) -> tuple[Segment, ...]:
+    """Returns the runs of samples between the gaps in their time stamps."""
     edges = [0, *(np.flatnonzero(np.diff(stamps) > _GAP_SECONDS + 1 / sfreq) + 1).tolist(), len(stamps)]
     # A clock that runs slow must not make two segments seem to overlap.
     return tuple(Segment(a, b, max(float(stamps[a] - stamps[0]), a / sfreq)) for a, b in pairwise(edges))

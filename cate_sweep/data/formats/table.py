@@ -13,7 +13,8 @@ from unicodedata import normalize
 from cate_sweep.errors import InputError
 
 MAX_BYTES = 2**31
-MAX_CELL = 1000  # characters in a name; a column of text takes the room of its longest cell on every row
+# A name has at most this many characters, since a column of text takes the room of its longest cell on every row.
+MAX_CELL = 1000
 MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"}  # as R, BIDS, Excel and pandas write it
 _TITLE_LINES = 50
 _ALIASES = {"trial": "clip", "class": "label", "labels": "label", "participant": "subject"}
@@ -30,7 +31,10 @@ class Table:
     separator: str = ","
 
     def columns(self, known: Sequence[str], ignored: Collection[str] = ()) -> dict[str, int]:
-        """Returns where the known columns are. A column that looks like a misspelling of a missing one is refused."""
+        """Returns the index of each known column that is present and not ignored.
+
+        Raises an InputError if one is repeated, or if another column looks like a misspelling of a missing one.
+        """
         absent = [name for name in known if name not in self.header]
         for name in (name for name in self.header if name not in ignored):
             if name in known and self.header.count(name) > 1:
@@ -48,7 +52,10 @@ class Table:
         return InputError(f"{self.path}, row {row}: {cause}")
 
     def cells(self, row: int, cells: Sequence[str], columns: dict[str, int]) -> dict[str, str]:
-        """Returns a row's cells in these columns, by name. None of them may be empty."""
+        """Returns a row's cells in these columns, by name.
+
+        Raises an InputError if one is empty or too long, or has control characters.
+        """
         named = {name: cells[index].strip() for name, index in columns.items()}
         for name, cell in named.items():
             if not cell or cell in MISSING:
@@ -62,7 +69,7 @@ class Table:
     def refuse_lookalikes(self, column: str, rows: dict[str, int]) -> None:
         """Refuses names that differ only in case, spaces or leading zeros, given the first row of each name.
 
-        "01" and "1" may be one subject or two. Taken for two, one person would be both trained and tested on.
+        "01" and "1" may be one subject or two. If one person counted as two, test data would leak into training.
         """
         seen: dict[str, str] = {}
         for name, row in sorted(rows.items(), key=lambda item: item[1]):
@@ -80,7 +87,10 @@ def lookalike_key(name: str) -> str:
 
 
 def open_table(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
-    """Opens a text table or a workbook at the first row that `is_header` accepts. `expected` describes that row."""
+    """Opens a text table or a workbook at the first row that `is_header` accepts. `expected` describes that row.
+
+    Raises an InputError if there is no such row, or if the file is too large or of an unsupported kind.
+    """
     if path.suffix.lower() in (".xls", ".ods"):
         raise InputError(f"{path}: this kind of workbook is not read. Save it as .xlsx, or as 'CSV UTF-8'.")
     if path.stat().st_size > MAX_BYTES:
@@ -99,6 +109,7 @@ def open_table(path: Path, is_header: Callable[[list[str]], bool], expected: str
 
 
 def _open_workbook(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Table:
+    """Opens the one sheet that has such a header. Raises an InputError if none has, or several have."""
     from openpyxl import load_workbook
 
     tables = {}
@@ -117,6 +128,7 @@ def _open_workbook(path: Path, is_header: Callable[[list[str]], bool], expected:
 
 
 def _lines(path: Path) -> Iterator[str]:
+    """Yields the lines of a text file. Raises an InputError if it is not UTF-8."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             yield from file
@@ -125,10 +137,15 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """Yields the cells of each line, with quotes handled as in CSV."""
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _rows(path: Path, rows: Iterator[list[str]], above: int, header: list[str]) -> Iterator[tuple[int, list[str]]]:
+    """Yields the number and cells of each row that is not blank, padded to the header's width.
+
+    `above` is the header's row number. Raises an InputError for a row with more cells than the header has names.
+    """
     width = max(index for index, name in enumerate(header, 1) if name)
     for number, cells in enumerate(rows, above + 1):
         if any(map(str.strip, cells[width:])):

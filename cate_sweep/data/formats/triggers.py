@@ -1,4 +1,4 @@
-"""Finds events on trigger channels. A glitch or a released button never makes one."""
+"""Finds events on trigger channels, ignoring switching glitches and the release of response buttons."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,13 +8,16 @@ from cate_sweep.data.channels import TRIGGER
 from cate_sweep.data.recording import Event
 from cate_sweep.errors import InputError, suggest
 
-_SETTLING_SECONDS = 0.002  # the lines of a port do not all switch at the same moment
-_BUTTON_SECONDS = 2.0  # a code that is held for longer is a state of its own, not a button on top of another code
-_COMBINED = ("STI101", "STI 014", "STI014")  # these hold the sum of the other trigger channels
+_SETTLING_SECONDS = 0.002  # The bits of a trigger port can take this long to finish switching.
+_BUTTON_SECONDS = 2.0  # A code that is held for longer is a state of its own, not a button press added to another code.
+_COMBINED = ("STI101", "STI 014", "STI014")  # These channels hold the sum of the other trigger channels.
 
 
 def trigger_channels(source: object, names: Sequence[str], typed: Sequence[int], named: str | None) -> list[int]:
-    """Returns the positions of the channel that the user has `named`, or else of all that seem to hold triggers."""
+    """Returns the positions of the channel that the user has `named`, or else of all that seem to hold triggers.
+
+    `typed` are the channels that the file itself calls triggers. Raises an InputError if `named` is not found.
+    """
     if named is None:
         return [at for at, name in enumerate(names) if at in typed or TRIGGER.search(name)]
     if places := [at for at, name in enumerate(names) if name.strip().casefold() == named.strip().casefold()]:
@@ -23,11 +26,12 @@ def trigger_channels(source: object, names: Sequence[str], typed: Sequence[int],
 
 
 def trigger_events(source: object, lines: Mapping[str, np.ndarray], sfreq: float) -> tuple[list[Event], list[str]]:
-    """Returns the events on these channels, and notes on what was passed over.
+    """Returns the events on these channels, and notes on what was ignored.
 
-    A pulse is named by its code. Where several channels are only ever off or on, a pulse is named by its channel.
+    A pulse is named by its code. Where several channels are only ever off or on, a pulse is named by its channel. Of
+    several channels with codes, only one is read: a combined channel, or else the first.
     """
-    # Calibration can leave a code a hair below its whole number.
+    # Calibration can leave a code slightly below its whole number.
     codes = {name: np.rint(np.nan_to_num(line)).astype(np.int64) for name, line in lines.items()}
     switches = [name for name, line in codes.items() if name not in _COMBINED and _is_switch(line)]
     if len(codes) == 1 or (len(switches) == 1 and sum(line.any() for line in codes.values()) == 1):
@@ -47,11 +51,12 @@ def trigger_events(source: object, lines: Mapping[str, np.ndarray], sfreq: float
 
 
 def _is_switch(line: np.ndarray) -> bool:
+    """Returns whether a channel takes exactly one value other than 0, so that it is only ever off or on."""
     return len(np.unique(line[line != 0])) == 1
 
 
 def _pulses(line: np.ndarray, sfreq: float) -> tuple[list[tuple[int, int]], int]:
-    """Returns the sample and code of each pulse, and how many changes to a code were no pulse."""
+    """Returns the sample and code of each pulse, and the number of changes ignored as glitches or button releases."""
     starts = np.flatnonzero(np.diff(line, prepend=0))
     # Pad with the silence before and after, so that every run of one value has two neighbours.
     values, lengths = [0, *line[starts].tolist(), 0], [0, *np.diff(starts, append=len(line)).tolist(), 0]
@@ -66,7 +71,7 @@ def _pulses(line: np.ndarray, sfreq: float) -> tuple[list[tuple[int, int]], int]
         if not value:
             raised.clear()
         elif value in raised and value & held == value and held_length < _BUTTON_SECONDS * sfreq:
-            ignored += 1  # other lines fell, and left those of a code that had begun before
+            ignored += 1  # A button was released, which uncovered a code that had begun earlier.
         else:
             pulses.append((start, value))
             raised |= {value, value & ~held}
@@ -75,5 +80,5 @@ def _pulses(line: np.ndarray, sfreq: float) -> tuple[list[tuple[int, int]], int]
 
 
 def _lies_between(value: int, before: int, after: int) -> bool:
-    """Whether lines that switch from one code to another, one at a time, can pass through this value."""
+    """Whether this value can appear briefly while the bits switch, one at a time, from `before` to `after`."""
     return not value & ~(before | after) and not before & after & ~value

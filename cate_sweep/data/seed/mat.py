@@ -55,7 +55,10 @@ class SeedIV(Seed):
 
 
 def _files(release: Release, root: Path) -> list[Surveyed]:
-    """Returns the release's files of features, and the unreadable files that may be among them."""
+    """Returns the release's files of features, and the unreadable files that may be among them.
+
+    It uses SEED's 4 s features only if the 1 s ones are absent. Raises an InputError if there are no features.
+    """
     files = survey(find(root, r"[0-9]+_[0-9]{8}\.mat"), _inspect)
     other = SEED_IV if release is SEED else SEED
     unreadable = [
@@ -74,7 +77,10 @@ def _files(release: Release, root: Path) -> list[Surveyed]:
 
 
 def _inspect(path: Path) -> tuple[str, list[int]]:
-    """Returns which corpus and kind of data the file holds, and the number of windows in each clip."""
+    """Returns which corpus and kind of data the file holds, and the number of windows in each clip.
+
+    Raises an InputError if a file of features lacks a clip, or has one of the wrong shape.
+    """
     contents = mat_contents(path)
     by_clips = {SEED.clips: SEED.name, SEED_IV.clips: SEED_IV.name}
     if (raw := sum(bool(re.search(r"_eeg\d+$", key)) for key in contents)) in by_clips:
@@ -98,6 +104,7 @@ def _inspect(path: Path) -> tuple[str, list[int]]:
 
 
 def _features(path: Path, name: str, subject: int, session: int) -> Corpus:
+    """Returns the DE features in one session's file of the release with this `name`, with the release's labels."""
     release = RELEASES[name]
     _inspect(path)
     variables = mat_variables(path, [MARKER, *_keys(release.clips)])
@@ -117,7 +124,11 @@ def _features(path: Path, name: str, subject: int, session: int) -> Corpus:
 
 
 def seed_session(path: Path, paths: Sequence[Path]) -> int:
-    """Returns the rank of the file's date among the subject's. Where files are missing, the known dates tell it."""
+    """Returns a file's session: the rank of its date among that subject's dates in `paths`.
+
+    Where files are missing, the release's known dates or the folder's name decide first. Raises an InputError if the
+    subject has more than three dates.
+    """
     subject, date = _subject_and_date(path)
     dates = sorted({day for person, day in map(_subject_and_date, paths) if person == subject})
     if len(dates) > len(SEED.dates):
@@ -127,7 +138,11 @@ def seed_session(path: Path, paths: Sequence[Path]) -> int:
 
 
 def _seed_iv_session(file: Surveyed) -> int:
-    """Returns the file's session. A file in the wrong folder is refused, since each session has its own labels."""
+    """Returns the file's session, from its clip lengths, its date or its folder.
+
+    Raises an InputError if none of them tells, or if it lies in the wrong folder, since each session has its own
+    labels.
+    """
     by_windows = next((n for n, windows in enumerate(SEED_IV.windows, 1) if windows == file.windows), None)
     evident, folder = by_windows or SEED_IV.session_on(*_subject_and_date(file.path)), _folder_session(file.path)
     if evident and folder and evident != folder:
@@ -142,13 +157,16 @@ def _seed_iv_session(file: Surveyed) -> int:
 
 
 def _folder_session(path: Path) -> int | None:
+    """Returns the session if the file's folder is named 1, 2 or 3, and otherwise None."""
     return {"1": 1, "2": 2, "3": 3}.get(path.parent.name)
 
 
 def _subject_and_date(path: Path) -> tuple[int, int]:
+    """Returns the two numbers in a name such as 1_20131027.mat."""
     subject, date = path.stem.split("_")
     return int(subject), int(date)
 
 
 def _keys(clips: int) -> list[str]:
+    """Returns the names of the MATLAB variables that hold the DE of this many clips."""
     return [f"de_LDS{clip}" for clip in range(1, clips + 1)]

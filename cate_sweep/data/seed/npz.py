@@ -43,7 +43,10 @@ def _inspect(path: Path) -> tuple[str, list[int]]:
 
 
 def _features(path: Path) -> list[Corpus]:
-    """Returns a corpus for each session in one subject's file."""
+    """Returns a corpus for each session in one subject's file.
+
+    Raises an InputError if clips or labels are missing or misshapen.
+    """
     data, codes = pickled_arrays(path, "data"), pickled_arrays(path, "label")
     sessions = sorted({key // SEED_V.clips for key in data} & {0, 1, 2})
     keys = [session * SEED_V.clips + clip for session in sessions for clip in range(SEED_V.clips)]
@@ -70,6 +73,7 @@ def _features(path: Path) -> list[Corpus]:
 
 
 def _check_clip(path: Path, key: int, data: np.ndarray, codes: np.ndarray) -> None:
+    """Raises an InputError unless a clip holds EEG features, with the same valid label on each window."""
     if data.shape[1:] == (EYE_WIDTH,):
         raise InputError(
             f"{path}: holds SEED-V's eye-movement features ({EYE_WIDTH} wide), not EEG (310 wide). "

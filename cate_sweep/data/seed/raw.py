@@ -53,7 +53,10 @@ def _why_not(path: Path) -> str:
 
 
 def _clips(path: Path, session: int) -> list[Recording]:
-    """Returns a recording for each clip. They are read one at a time, since a whole file takes 340 MB."""
+    """Returns a recording for each clip. They are read one at a time, since a whole file takes 340 MB.
+
+    Raises an InputError if a clip is missing or has the wrong shape.
+    """
     keys = _keys(path)
     if [number for number, _ in keys] != list(range(1, SEED.clips + 1)):
         raise damaged(path, f"it does not have one variable for each of the clips 1 to {SEED.clips}")

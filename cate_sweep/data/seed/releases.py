@@ -7,7 +7,7 @@ CHANNELS = tuple(
     T7 C5 C3 C1 CZ C2 C4 C6 T8 TP7 CP5 CP3 CP1 CPZ CP2 CP4 CP6 TP8
     P7 P5 P3 P1 PZ P2 P4 P6 P8 PO7 PO5 PO3 POZ PO4 PO6 PO8 CB1 O1 OZ O2 CB2""".split()  # noqa: SIM905
 )
-RAW_RATE = 200  # of SEED's preprocessed EEG, in Hz
+RAW_RATE = 200  # SEED's preprocessed EEG has this rate, in Hz.
 EYE_WIDTH = 33  # the number of eye-movement features, whose files have the same names as those of EEG
 
 Table = tuple[tuple[int, ...], ...]
@@ -18,7 +18,7 @@ class Release:
     """The layout, labels and clip lengths of one SEED corpus."""
 
     name: str
-    folder: str  # of the features, in the download
+    folder: str  # The download keeps the features in this folder.
     subjects: int
     window_seconds: float
     classes: dict[int, str]  # the same code means another emotion in each corpus
@@ -40,6 +40,7 @@ class Release:
 
 
 def _table(*rows: str) -> Table:
+    """Parses rows of integers that are separated by spaces."""
     return tuple(tuple(map(int, row.split())) for row in rows)
 
 

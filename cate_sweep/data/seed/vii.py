@@ -13,7 +13,7 @@ from cate_sweep.data.seed.releases import CHANNELS, EYE_WIDTH, SEED_VII
 from cate_sweep.data.simulator import emotion
 from cate_sweep.errors import InputError
 
-# The variables of each session. Clips are numbered on through the sessions.
+# The variables of each session. Clip numbers continue from one session to the next.
 _KEYS = {
     session: [f"de_LDS_{(session - 1) * SEED_VII.clips + clip}" for clip in range(1, SEED_VII.clips + 1)]
     for session in range(1, len(SEED_VII.codes) + 1)
@@ -46,7 +46,10 @@ def _why_not(path: Path) -> str:
 
 
 def _features(path: Path) -> list[Corpus]:
-    """Returns a corpus for each session in one subject's file."""
+    """Returns a corpus for each session in one subject's file.
+
+    Raises an InputError if a clip is missing or has the wrong shape.
+    """
     variables = mat_variables(path, [key for keys in _KEYS.values() for key in keys])
     sessions = {session: keys for session, keys in _KEYS.items() if any(key in variables for key in keys)}
     for key in (key for keys in sessions.values() for key in keys):

@@ -15,7 +15,8 @@ _DATA_FILES = r"[^.].*\.(mat|npz|gdf|dat|pkl)"
 def simulate(folder: Path | str, names: Iterable[str] | None = None, *, small: bool = False, seed: int = 0) -> None:
     """Writes built-in datasets under `folder`. Each file says inside that it is simulated.
 
-    Without `names` it writes them all, but only the small version of those that take gigabytes.
+    Without `names` it writes them all, but only the small version of those that take gigabytes. Raises an InputError
+    for an unknown name, or if the folder holds real data or cannot be written.
     """
     kept_small = large_datasets() if names is None else []
     folder, names = Path(folder), list(BUILT_IN if names is None else names)
@@ -38,7 +39,10 @@ def large_datasets() -> list[str]:
 
 
 def demo_root(names: Iterable[str]) -> Path:
-    """Returns a folder in the cache with small simulated corpora for those of `names` that are built in."""
+    """Returns a folder in the cache with small simulated corpora for those of `names` that are built in.
+
+    It simulates those that are missing or have changed.
+    """
     from filelock import FileLock
 
     root = cache_folder("demo")
@@ -53,4 +57,5 @@ def demo_root(names: Iterable[str]) -> Path:
 
 
 def _receipt(folder: Path) -> bytes:
+    """Returns a hash that changes when the folder's data files, or the code that wrote them, change."""
     return stamp(find(folder, _DATA_FILES)).encode()

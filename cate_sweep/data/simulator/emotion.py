@@ -12,7 +12,7 @@ from cate_sweep.data.simulator.common import generator, write_mat
 from cate_sweep.files import atomic
 
 _SHAPE = (len(CHANNELS), len(BANDS))
-_FACTORS = 12  # emotion and the accidents of a clip act through the same few patterns, so they get confused
+_FACTORS = 12  # Emotion and each clip's own noise act through this many shared patterns, so a model can confuse them.
 _BAND_MEANS = {
     SEED.name: (23.0, 21.0, 20.0, 18.5, 17.0),
     SEED_IV.name: (24.1, 21.9, 21.0, 19.7, 18.3),
@@ -70,6 +70,7 @@ def _session(release: Release, subject: int, session: int, small: bool, seed: in
 
 
 def _write_npz(path: Path, clips: list[np.ndarray]) -> None:
+    """Writes one subject's clips and labels in SEED-V's format, marked as simulated."""
     codes = [code for session in SEED_V.codes for code in session]
     data = {key: clip.reshape(len(clip), -1) for key, clip in enumerate(clips)}
     label = {key: np.full(len(clip), float(codes[key])) for key, clip in enumerate(clips)}

@@ -18,7 +18,7 @@ from cate_sweep.data.bci.competitions import (
 from cate_sweep.data.simulator.common import generator, write_mat
 from cate_sweep.data.simulator.gdf import write_gdf
 
-_SOURCES = ("C4", "C3", "CZ", "FCZ")  # of the rhythm that each class damps
+_SOURCES = ("C4", "C3", "CZ", "FCZ")  # Each class damps the rhythm under one of these electrodes.
 _TRIAL = 8 * RATE
 _GAP = 100  # missing samples between runs
 
@@ -66,6 +66,7 @@ def _mixing(competition: Competition, person: np.random.Generator, sitting: np.r
 
 
 def _run(competition: Competition, order: np.ndarray, mixing: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns one run as (times, channels) in microvolts, with a trial for each class index in `order`."""
     from scipy.signal import butter, lfilter
 
     times, cue = len(order) * _TRIAL, competition.cue_seconds * RATE

@@ -11,7 +11,7 @@ from cate_sweep.data.emotion.ratings import RATE
 from cate_sweep.data.seed.releases import CHANNELS, RAW_RATE, SEED
 from cate_sweep.data.simulator.common import generator, write_mat, write_pickle
 
-_FACTORS = 12  # emotion and the accidents of a clip act through the same few patterns, so they get confused
+_FACTORS = 12  # Emotion and each clip's own noise act through this many shared patterns, so a model can confuse them.
 _SMALL_SUBJECTS, _SMALL_SECONDS = 4, 4
 
 

@@ -40,6 +40,7 @@ def _has_variants(study: Study) -> bool:
 
 
 def _draw(results: Results, summary: Summary, study: Study, featured: bool) -> Iterator[Drawing]:
+    """Yields a study's figures. Only a `featured` study or a search gets confusion matrices and t-SNE maps."""
     if study.search is not None:
         yield from search.importance(study)
         yield from search.validation_scores(study)

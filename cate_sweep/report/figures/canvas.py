@@ -21,10 +21,10 @@ from cate_sweep.report.wording import printable
 # Okabe and Ito's palette, which colour-blind readers can tell apart, and three of Paul Tol's.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", "#999933", "#332288")
 GREY = "#8a949e"
-MOST_NUMBERED = 6  # columns of shaded cells that have room for their numbers
+MOST_NUMBERED = 6  # A shaded matrix with more columns has no room for its numbers.
 
 _STYLE = {
-    "text.parse_math": False,  # a user's $ is a dollar
+    "text.parse_math": False,  # A $ in a user's name does not start a formula.
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.titley": 1.0,  # finding a title's place takes much of the drawing time
@@ -34,7 +34,7 @@ _STYLE = {
     "figure.constrained_layout.w_pad": 0.08,
     "legend.frameon": False,
     "lines.markersize": 4,
-    "svg.fonttype": "none",  # text stays text
+    "svg.fonttype": "none",  # Text is stored as text, not as outlines.
     "svg.hashsalt": "cate-sweep",  # the same results give the same file
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
 }
@@ -56,7 +56,7 @@ class Saved:
 
     name: str
     caption: str
-    uri: str  # holds the whole SVG
+    uri: str  # This data URI holds the whole SVG.
 
 
 @contextmanager
@@ -120,7 +120,7 @@ def number_axis(axes: Axes, values: Sequence[float]) -> None:
 
 
 def shades(axes: Axes, values: Any, **options: Any) -> Any:
-    """Draws a matrix of percentages as shaded cells, with their numbers where those fit."""
+    """Draws a matrix of percentages as shaded cells, with their numbers where those fit, and returns the mesh."""
     n_rows, n_columns = values.shape
     mesh: Any = axes.pcolormesh(range(n_columns + 1), range(n_rows + 1), values, cmap="Blues", **options)
     axes.set(ylim=(n_rows, 0), facecolor="#c8c8c8")  # an empty cell must not look like a low one
@@ -160,13 +160,13 @@ def save(drawing: Drawing, folder: Path, prefix: str, warnings: Sequence[str]) -
     for extension, metadata in _UNDATED.items():
         with atomic(folder / f"{name}.{extension}") as draft:
             figure.savefig(draft, metadata=metadata)
-        figure.set_layout_engine("none")  # laid out once
+        figure.set_layout_engine("none")  # The second format reuses the layout of the first.
     svg = base64.b64encode((folder / f"{name}.svg").read_bytes()).decode()
     return Saved(name, caption, f"data:image/svg+xml;base64,{svg}")
 
 
 def remove_others(folder: Path, names: set[str]) -> None:
-    """Deletes the figures of an earlier report, which could pass for figures of these results."""
+    """Deletes the folder's numbered PDF and SVG figures that are not in `names`, which an earlier report left."""
     for extension in _UNDATED:
         for path in folder.glob(f"[0-9][0-9]*-*.{extension}"):
             if path.stem not in names:

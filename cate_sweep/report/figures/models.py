@@ -22,7 +22,7 @@ _CURVES = {"loss": "loss", "train_accuracy": "training accuracy (%)", "validatio
 _MARKERS = "os^Dv<>"
 _MOST_MATRICES = 24
 _MOST_MAPS = 12  # t-SNE is slow
-_ABREAST = 4
+_PANELS_PER_ROW = 4
 
 
 def learning_curves(results: Results, study: Study) -> Iterator[Drawing]:
@@ -57,7 +57,7 @@ def learning_curves(results: Results, study: Study) -> Iterator[Drawing]:
 
 def confusions(results: Results, sweep: Sweep, study: Study, configs: list[str]) -> Iterator[Drawing]:
     """Draws a confusion matrix for each task and each of these configs."""
-    labels = _first(study, configs, 2 * _ABREAST)
+    labels = _first(study, configs, 2 * _PANELS_PER_ROW)
     predictions = _rows(results, study, labels, "predictions", ["label", "predicted"])
     if predictions.empty:
         return
@@ -78,7 +78,7 @@ def confusions(results: Results, sweep: Sweep, study: Study, configs: list[str])
 
 def embeddings(results: Results, sweep: Sweep, study: Study, configs: list[str]) -> Iterator[Drawing]:
     """Draws a t-SNE map of one trial's features, for each task and each of these configs."""
-    labels = _first(study, configs, 2 * _ABREAST)
+    labels = _first(study, configs, 2 * _PANELS_PER_ROW)
     samples = _rows(results, study, labels, "embeddings", ["label", "embedding"])
     # Two models' features are not in one space.
     trials = samples.groupby(["task", "config"])["trial_id"]
@@ -109,6 +109,7 @@ def embeddings(results: Results, sweep: Sweep, study: Study, configs: list[str])
 
 
 def _tsne(features: np.ndarray) -> np.ndarray:
+    """Returns a two-dimensional t-SNE point for each row of features, or zeros if all rows are equal."""
     features = np.nan_to_num(features)
     if not np.ptp(features, axis=0).any():  # a collapsed model
         return np.zeros((len(features), 2))
@@ -125,7 +126,7 @@ def _first(study: Study, labels: list[str], most: int) -> list[str]:
 
 
 def _rows(results: Results, study: Study, labels: list[str], kind: Kind, columns: list[str]) -> pd.DataFrame:
-    """Reads one kind of stored rows for the scored trials of these configs."""
+    """Reads one kind of stored rows for the scored trials of these configs, with their task, config and subject."""
     trials = study.trials[study.trials["config"].isin(labels) & (study.trials["status"] == "ok")]
     rows = results.table(kind, columns, trials["trial_id"]).to_pandas()
     return rows.merge(trials[["trial_id", "task", "config", "subject"]], on="trial_id")
@@ -134,12 +135,12 @@ def _rows(results: Results, study: Study, labels: list[str], kind: Kind, columns
 def _tasks_by_configs(
     sweep: Sweep, study: Study, rows: pd.DataFrame, configs: list[str], most: int
 ) -> tuple[Figure, dict[tuple[str, str], Any], str]:
-    """Returns a figure, a panel for each (task, config) that has rows and fits, and a sentence on the rest."""
+    """Returns a figure, a panel for each (task, config) that has rows, up to `most`, and a sentence on any omitted."""
     present = set(rows[["task", "config"]].drop_duplicates().itertuples(index=False, name=None))
     labels = [label for label in configs if any(label == config for _, config in present)]
     tasks = [task for task in sweep.tasks if any(task == name for name, _ in present)][: most // len(labels)]
     cells = [(task, label) for task in tasks for label in labels]
-    n_columns = min(len(labels) if len(labels) > 1 else len(cells), _ABREAST)
+    n_columns = min(len(labels) if len(labels) > 1 else len(cells), _PANELS_PER_ROW)
     figure, table = canvas.grid(-(-len(cells) // n_columns), n_columns, (2.3, 2.25))
     for axes in table.flat:
         axes.set_visible(False)
@@ -150,4 +151,5 @@ def _tasks_by_configs(
 
 
 def _omitted(shown: Sequence[str], known: Sequence[str], noun: str) -> str:
+    """Returns a caption's sentence on how many of the known items are shown, or "" if all are."""
     return f" Only {len(shown)} of the {counted(len(known), noun)} fit." if len(shown) < len(known) else ""

@@ -21,7 +21,10 @@ _MOST_MAPS = 3
 
 
 def effects(study: Study, comparison: Comparison) -> Iterator[Drawing]:
-    """Draws each config's difference from the base config, or its score where there is no difference to show."""
+    """Draws each config's difference from the base config, or its score where there is no difference to show.
+
+    It yields nothing if there are more than 40 configs to show.
+    """
     cells, paired = comparison.cells, comparison.paired
     labels = [label for label in study.labels if not (paired and label in study.base_labels)]
     if len(labels) > _MOST_ROWS:
@@ -83,7 +86,7 @@ def curves(study: Study, comparison: Comparison) -> Iterator[Drawing]:
 
 
 def heat_maps(study: Study, comparison: Comparison) -> Iterator[Drawing]:
-    """Draws mean accuracy for each pair of swept parameters, with any others held fixed."""
+    """Draws mean accuracy for up to three pairs of swept parameters, with any others held fixed."""
     varied = [name for name in study.parameters if len(study.values(name)) > 1]
     for index, (down, across) in enumerate(islice(combinations(varied, 2), _MOST_MAPS), start=1):
         rest, plane = next(iter(_slices(study, [down, across]).items()), ("", {}))
@@ -122,6 +125,6 @@ def _slices(study: Study, free: list[str]) -> dict[str, dict[str, list[Any]]]:
 
 
 def _gaps(cells: pd.DataFrame) -> str:
-    """Returns a sentence for a caption if some means lack trials."""
+    """Returns a sentence for a caption if some means lack trials, and otherwise ""."""
     lacking = (cells["n_scored"] < cells["n_planned"]).any()
     return f" Some planned trials have no score: see {INCOMPLETE} in the tables." if lacking else ""

@@ -11,11 +11,14 @@ from cate_sweep.report.figures import canvas
 from cate_sweep.report.figures.canvas import COLOURS, Drawing
 from cate_sweep.report.sweep import Study
 
-_FEWEST_CONFIGS = 8  # for a forest to learn anything
+_FEWEST_CONFIGS = 8  # A random forest learns nothing from fewer configs.
 
 
 def importance(study: Study) -> Iterator[Drawing]:
-    """Draws how much each searched parameter matters to the validation score, on each task."""
+    """Draws how much each searched parameter matters to the validation score, on each task.
+
+    Tasks with fewer than eight scored configs are left out.
+    """
     fits = {
         task: parameter_importance(_positions(study).loc[scores.index], scores)
         for task, scores in _validation(study).items()
@@ -90,7 +93,7 @@ def _validation(study: Study) -> dict[str, pd.Series]:
 
 
 def _positions(study: Study) -> pd.DataFrame:
-    """Returns a row of numbers for each config. A choice among names becomes its index."""
+    """Returns each config's searched values as a row of numbers. A name becomes its index, and a missing value NaN."""
     columns = {}
     for name in study.parameters:
         known = None if study.is_numeric(name) else study.values(name)

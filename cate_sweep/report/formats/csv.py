@@ -4,7 +4,7 @@ import pandas as pd
 
 
 def render(frame: pd.DataFrame) -> str:
-    """Returns a summary's frame as CSV text."""
+    """Returns a summary's frame as CSV text. Names that a spreadsheet would take for formulas get an apostrophe."""
     # A spreadsheet would run a name such as =1+1, unless an apostrophe comes first.
     names = {
         column: frame[column].astype("string").str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True)

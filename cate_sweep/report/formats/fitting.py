@@ -9,9 +9,9 @@ from rich.cells import cell_len
 from cate_sweep.report.document import Group, Row, Table
 
 GAP = 2
-INDENT = "  "  # of a wrapped label's later lines, which must not look like rows
-_HEADER = 18  # a longer header wraps
-_LABEL = 14  # a longer label wraps before a table is split
+INDENT = "  "  # The later lines of a wrapped label are indented, so that they do not look like rows.
+_HEADER = 18  # A longer header is wrapped.
+_LABEL = 14  # A longer label is wrapped before a table is split.
 
 
 def fit(table: Table, width: int) -> Iterator[tuple[Table, list[int]]]:
@@ -47,7 +47,10 @@ def _longest_word(cells: set[str]) -> int:
 
 
 def _parts(widths: list[int], first: int, room: int) -> list[list[int]]:
-    """Divides the columns from `first` on into the fewest equal runs that each fit into `room`."""
+    """Divides the columns from `first` on into the fewest equal runs that each fit into `room`.
+
+    If no division fits, each column is a run of its own.
+    """
     columns = range(first, len(widths))
     for n_parts in range(1, len(columns) + 1):
         parts = [part.tolist() for part in np.array_split(columns, n_parts)]
@@ -57,7 +60,7 @@ def _parts(widths: list[int], first: int, room: int) -> list[list[int]]:
 
 
 def _select(table: Table, numbers: list[int]) -> Table:
-    """Returns the table with its label columns and only these columns of numbers."""
+    """Returns the table with its label columns and only these columns of numbers, without rows that are then blank."""
 
     def part(row: Row) -> Row:
         return row[: table.n_labels] + [row[column] for column in numbers]

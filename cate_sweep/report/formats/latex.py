@@ -9,10 +9,10 @@ from cate_sweep.report.document import Document, Group, Row, Table
 from cate_sweep.report.formats.fitting import fit
 from cate_sweep.report.wording import printable
 
-_WIDTH = 84  # characters of \footnotesize in an article's line
-_EM = 0.5  # of a character
-_LINES = 42  # a float cannot break across pages
-_FLOATS = 12  # LaTeX can hold back only so many
+_WIDTH = 84  # A line of an article holds this many characters of \footnotesize.
+_EM = 0.5  # A character is about this many em wide.
+_LINES = 42  # A float holds at most this many lines, since it cannot break across pages.
+_FLOATS = 12  # LaTeX can queue only so many floats, so a \clearpage follows this many.
 
 _SYMBOLS = {
     **{char: f"\\{char}" for char in "#$%&_{}"},
@@ -53,10 +53,11 @@ def render(document: Document) -> str:
 
 
 def _escape(text: str) -> str:
-    return _SPECIAL.sub(lambda match: _SYMBOLS.get(match[0]) or _foreign(match[0]), printable(text))
+    """Returns text as LaTeX that prints it literally, with control characters replaced by spaces."""
+    return _SPECIAL.sub(lambda match: _SYMBOLS.get(match[0]) or _escape_non_ascii(match[0]), printable(text))
 
 
-def _foreign(char: str) -> str:
+def _escape_non_ascii(char: str) -> str:
     """Returns LaTeX for a character outside ASCII."""
     letter, *marks = list(unicodedata.normalize("NFD", char))
     if letter.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
@@ -66,6 +67,7 @@ def _foreign(char: str) -> str:
 
 
 def _notes(title: str, notes: list[str]) -> str:
+    """Returns the notes as one paragraph under a bold title, or "" if there are none."""
     return "\n".join([f"\\noindent\\textbf{{{_escape(title)}.}}", *map(_escape, notes)]) if notes else ""
 
 
@@ -111,4 +113,5 @@ def _float(caption: str, table: Table, widths: list[int], groups: list[Group]) -
 
 
 def _line(cells: Row) -> str:
+    """Returns cells that are already escaped as one row of a tabular."""
     return " & ".join(cells) + r" \\"

@@ -22,14 +22,17 @@ def render(document: Document) -> str:
 
 
 def _escape(text: str) -> str:
+    """Returns text as Markdown that shows it literally, with control characters replaced by spaces."""
     return _SPECIAL.sub(r"\\\g<0>", printable(text))
 
 
 def _notes(notes: list[str]) -> str:
+    """Returns the notes as a bulleted list."""
     return "\n".join(f"- {_escape(note)}" for note in notes)
 
 
 def _table(table: Table) -> Iterator[str]:
+    """Yields the lines of a table, after its caption. A group's title becomes a bold row."""
     n, n_columns = table.n_labels, len(table.header)
     yield _escape(table.caption) + "\n"
     yield _line([_escape(name) for name in table.header])
@@ -42,4 +45,5 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def _line(cells: Row) -> str:
+    """Returns cells that are already escaped as one row of a table."""
     return f"| {' | '.join(cells)} |"

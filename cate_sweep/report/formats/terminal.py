@@ -26,6 +26,7 @@ def render(document: Document, width: int) -> str:
 
 
 def _wrap(text: str, width: int, indent: str = "") -> list[str]:
+    """Returns printable lines of at most `width` terminal cells. Lines after the first start with `indent`."""
     text = printable(text)
     if cell_len(text) <= width:
         return [text]
@@ -36,15 +37,19 @@ def _wrap(text: str, width: int, indent: str = "") -> list[str]:
 
 
 def _heading(title: str, width: int) -> list[str]:
+    """Returns the lines of a title, underlined."""
     lines = _wrap(title, width)
     return [*lines, "=" * max(map(cell_len, lines))]
 
 
 def _notes(notes: list[str], width: int) -> list[str]:
+    """Returns the lines of the notes as a bulleted list."""
     return [line for note in notes for line in _wrap(f"- {note}", width, INDENT)]
 
 
 def _table(table: Table, widths: list[int], width: int) -> Iterator[str]:
+    """Yields the lines of a table whose columns have these `widths`. Group titles wrap at `width`."""
+
     def lines(row: Row) -> Iterator[str]:
         for cells in zip_longest(*map(_wrap, row, widths, repeat(INDENT)), fillvalue=""):
             pads = [" " * (room - cell_len(cell)) for cell, room in zip(cells, widths, strict=True)]
