@@ -1,4 +1,4 @@
-"""A sweep of 20 classical configs on Kalunga2016, beside MOABB's within-session evaluation of the same pipelines.
+"""Sweeps of classical configs on Kalunga2016, beside MOABB's within-session evaluation of the same pipelines.
 
     python -m benchmarks.classical data/kalunga [--case pipelines|bands]
 
@@ -24,7 +24,7 @@ def bank(half_width: float) -> list[list[float]]:
     return [[hertz - half_width, hertz + half_width] for hertz in (13, 17, 21)]
 
 
-# In the first grid, configs have steps in common. In the second, they share little but the reading of the files.
+# The 20 configs of the first grid have steps in common. The 10 of the second share only their covariances.
 GRIDS = {
     "pipelines": {
         "filter_bank": [bank(0.5)],
@@ -34,7 +34,7 @@ GRIDS = {
         "C": [0.1, 1.0, 10.0, 100.0],
     },
     "bands": {
-        "filter_bank": [bank(eighths / 8) for eighths in range(2, 12)],
+        "filter_bank": [bank(half_width) for half_width in (0.25, 0.5, 0.75, 1, 1.5)],
         "method": METHODS,
         "covariance": ["oas"],
         "metric": ["riemann"],
