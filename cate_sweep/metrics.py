@@ -21,6 +21,11 @@ def score(metric: str, y: np.ndarray, probabilities: np.ndarray) -> float:
     return float("nan") if found is None else found
 
 
+def lowest_score(metric: str) -> float:
+    """Returns the least that a metric can be. The most is always 1."""
+    return -1.0 if metric == "kappa" else 0.0
+
+
 def _of_guesses(y: np.ndarray, probabilities: np.ndarray) -> dict[str, float | None]:
     """Returns the metrics of the most probable class. Precision and F1 are macro averages."""
     n, k = probabilities.shape

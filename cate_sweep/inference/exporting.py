@@ -2,7 +2,6 @@
 
 import shlex
 from contextlib import nullcontext, suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -78,8 +77,6 @@ def _decoder(results: Results, trial_id: str, method: str | None) -> Decoder:
         trial = rebuild_trial(results, space, trial_id, method)
     except InputError as error:
         raise InputError(f"{error}{_mention_copy(results, row)}") from error.__cause__
-    if results.plan.manifest.engine_revision == 0:  # version 0.1.0 kept raw windows' means
-        trial = replace(trial, split=replace(trial.split, view=replace(trial.split.view, keeps_means=True)))
     stored = np.array(results.table("predictions", ["probabilities"], [trial_id])["probabilities"].to_pylist())
     card, test_samples = _card(space, trial, row), trial.split.samples()[2]
     for weights in recover_weights(results, trial, row):

@@ -1,14 +1,17 @@
 """Finds the stored trial that a user means, and rebuilds its config and its split."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.compute as pc
 
 from cate_sweep.data.sessions import parse_session
 from cate_sweep.errors import InputError, suggest
+from cate_sweep.inference.first_release import as_first_released
 from cate_sweep.planning.builder import TrialBuilder
 from cate_sweep.planning.config import schema_of
 from cate_sweep.planning.trials import Trial
+from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.space import Space
 from cate_sweep.store import Results
 
@@ -46,18 +49,18 @@ def rebuild_trial(results: Results, space: Space, trial_id: str, method: str | N
         trial_id: The stored trial.
         method: A user's method, to run in place of the file that the search space names.
     """
-    members = results.plan.members
+    manifest, members = results.plan.manifest, results.plan.members
     member = members.filter(pc.equal(members["trial_id"], trial_id)).to_pylist()[0]
-    study = next(each for each in results.plan.manifest.studies if each.name == member["study"])
+    study = next(each for each in manifest.studies if each.name == member["study"])
     swept = study.configs[member["config"]]
     name = method or (space.method_named(swept["method"]) if "method" in swept else space.method[0])
     if not method and Path(name).resolve().is_relative_to((results.folder / "code").resolve()):
         raise InputError(f"{name} is stored with the results, and is run only if you name it with --method.")
-    values = space.params | swept
-    if results.table("trials", ["cut_in_recording"], [trial_id])["cut_in_recording"][0].as_py():
-        values["allow_cut_in_recording"] = True  # version 0.1.0 made such splits without being asked
-    config = schema_of(name, space).parse(name, values, "sweep.yaml")
-    builder = TrialBuilder(space, "float32" if space.compute_dtype == "auto" else space.compute_dtype)
+    config = schema_of(name, space).parse(name, space.params | swept, "sweep.yaml")
+    if manifest.engine_revision == 0:
+        config = replace(config, protocol=as_first_released(config.protocol))
+    timings = [Preprocessing(**timing) for timing in manifest.timings]
+    builder = TrialBuilder(space, "float32" if space.compute_dtype == "auto" else space.compute_dtype, timings)
     for task in space.tasks:
         if task.title == member["task"]:
             builder.add(task, config)

@@ -1,7 +1,7 @@
 """Makes the trials of a config, so that equal trials and equal stage runs exist only once."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.errors import InputError
@@ -12,6 +12,7 @@ from cate_sweep.planning.costs import Costs
 from cate_sweep.planning.pretrained import PretrainedWeights
 from cate_sweep.planning.splits import SplitCache
 from cate_sweep.planning.trials import StageRun, Trial
+from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.protocols.split import Split
 from cate_sweep.space import Space, Task
 
@@ -21,15 +22,17 @@ _EMBEDDED_CONFIGS = 24  # for each task, the first trial of this many configs ke
 class TrialBuilder:
     """Makes one trial for each split and seed of a config, and remembers all that it has made.
 
+    `timings` are the ways in which the sweep's configs place their windows. All get the clips that each one keeps.
+
     Attributes:
         trials: Every trial so far, by id, in the order in which they were added.
         stage_runs: The stage runs of those trials, by id.
         embedded: The ids of the trials that store embeddings for the report.
     """
 
-    def __init__(self, space: Space, compute_dtype: ComputeDtype) -> None:
+    def __init__(self, space: Space, compute_dtype: ComputeDtype, timings: Sequence[Preprocessing] = ()) -> None:
         self._seeds, self._dtype = space.seeds, compute_dtype
-        self.split_cache, self.costs = SplitCache(space), Costs()
+        self.split_cache, self.costs = SplitCache(space, timings), Costs()
         self.trials: dict[str, Trial] = {}
         self.stage_runs: dict[str, StageRun] = {}
         self.embedded: set[str] = set()

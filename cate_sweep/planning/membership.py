@@ -1,6 +1,6 @@
 """Records which trials belong to which study, in the form that the store keeps as `plan.parquet`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +9,7 @@ from cate_sweep.planning.config import Config, label
 from cate_sweep.planning.configs import Configs
 from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.trials import Trial
+from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.space import Space
 from cate_sweep.store.format import table_of
 from cate_sweep.store.manifest import MEMBERS, Manifest, StoredPlan, StudyManifest, TaskManifest
@@ -19,8 +20,8 @@ _Key = tuple[str, str, str]  # a study's name, a config's label and a trial's id
 class Membership:
     """The trials of each config of each study. A trial that two studies share is a member of both."""
 
-    def __init__(self, space: Space, configs: Configs) -> None:
-        self._space, self._configs = space, configs
+    def __init__(self, space: Space, configs: Configs, timings: Sequence[Preprocessing]) -> None:
+        self._space, self._configs, self._timings = space, configs, timings
         self._swept: dict[str, dict[str, dict[str, Any]]] = {study: {} for study in configs.studies}  # then by label
         self._members: dict[_Key, Trial] = {}
         self._chosen: set[_Key] = set()
@@ -84,5 +85,6 @@ class Membership:
             simulated=simulated,
             tasks=tasks,
             studies=studies,
+            timings=[timing.model_dump(exclude_none=True) for timing in self._timings],
             published=[table for table in space.published if table.study in self._swept],
         )

@@ -12,6 +12,7 @@ from cate_sweep.planning.config import find_protocol
 from cate_sweep.planning.configs import Configs, most_configs
 from cate_sweep.planning.membership import Membership
 from cate_sweep.planning.search_run import Scores, SearchRun
+from cate_sweep.planning.timings import timings_of
 from cate_sweep.planning.trials import Trial
 from cate_sweep.planning.workload import Workload
 from cate_sweep.space import Space
@@ -46,10 +47,11 @@ class Plan:
     def __init__(self, space: Space, compute_dtype: ComputeDtype) -> None:
         self.space = space = space.with_default_sessions(find_protocol(space.protocol).default_sessions)
         self.configs = Configs(space)
-        self._builder = builder = TrialBuilder(space, compute_dtype)
+        timings = timings_of(self.configs)
+        self._builder = builder = TrialBuilder(space, compute_dtype, timings)
         self.trials, self.stage_runs, self.embedded = builder.trials, builder.stage_runs, builder.embedded
         self.costs = builder.costs
-        self._members = Membership(space, self.configs)
+        self._members = Membership(space, self.configs, timings)
         self._scores: dict[str, float | None] = {}
         self.scores_by_clip: dict[str, float | None] = {}  # of the trials that `advance` is told of, set before it
         self._searches: list[SearchRun] = []
@@ -59,7 +61,7 @@ class Plan:
         rounds = 1
         for name, study in self.configs.studies.items():
             if isinstance(study, Search):
-                self._searches += self._start_searches(name)
+                self._searches += self._start_searches(name, study)
                 rounds = max(rounds, math.ceil(study.budget / study.per_round))
             else:
                 for swept, config in self.configs.grid(name, study):
@@ -94,10 +96,15 @@ class Plan:
         """Returns the plan as the store keeps it."""
         return self._members.stored(self.simulated, self._builder.split_cache.notes)
 
-    def _start_searches(self, study: str) -> Iterator[SearchRun]:
+    def _start_searches(self, study: str, search: Search) -> Iterator[SearchRun]:
         config = self.configs.example(study)
         for task in self.space.tasks:
             splits = self._builder.split_cache.splits(task, config)
+            if self.configs.sweeps_windowing(search) and any(each.cuts_a_clip for each in splits):
+                raise InputError(
+                    f"studies.{study}: other windows would move the place at which a class's only clip is cut, so the "
+                    "search could see test data. Sweep 'tmin', 'tmax' and 'window' in a grid."
+                )
             for scope in dict.fromkeys(map(config.protocol.search_scope, splits)):
                 yield SearchRun(study, task, scope, self.configs, self._builder, self._members)
 

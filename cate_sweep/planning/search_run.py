@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from cate_sweep.errors import InputError
+from cate_sweep.metrics import lowest_score
 from cate_sweep.planning.builder import TrialBuilder
 from cate_sweep.planning.config import Config, label
 from cate_sweep.planning.configs import Configs
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 Scores = Mapping[str, float | None]  # validation scores by trial id; None for a trial that diverged or failed
 
-_DIVERGED_SCORE, _INVALID_SCORE = 0, -1
+_INVALID_SCORE = -2  # below every metric's range
 
 
 class SearchRun:
@@ -85,4 +86,9 @@ class SearchRun:
 def _mean_score(trials: list[Trial], scores: Scores) -> float:
     if not trials:
         return _INVALID_SCORE
-    return fmean(scores.get(trial.id) or _DIVERGED_SCORE for trial in trials)
+    return fmean(_score(trial, scores.get(trial.id)) for trial in trials)
+
+
+def _score(trial: Trial, score: float | None) -> float:
+    """Counts a trial that diverged, or whose metric is undefined, as the lowest possible score."""
+    return lowest_score(trial.split.select_by) if score is None or math.isnan(score) else score

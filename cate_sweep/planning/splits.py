@@ -13,7 +13,8 @@ from cate_sweep.errors import InputError, suggest
 from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
 from cate_sweep.preprocessing import CorpusLoader
-from cate_sweep.preprocessing.notes import brief_notes
+from cate_sweep.preprocessing.notes import brief_notes, without_folders
+from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.protocols.request import Request
 from cate_sweep.protocols.split import Split
@@ -29,8 +30,8 @@ class SplitCache:
         notes: By the title of each task, sentences on what was left out, repaired or narrowed in its data.
     """
 
-    def __init__(self, space: Space) -> None:
-        self._space = space
+    def __init__(self, space: Space, timings: Sequence[Preprocessing] = ()) -> None:
+        self._space, self._timings = space, timings
         self._loaders: dict[tuple, CorpusLoader] = {}
         self._splits: dict[tuple, list[Split]] = {}
         self._reads_source: dict[tuple[str, str], bool] = {}
@@ -81,8 +82,8 @@ class SplitCache:
         dataset = self._space.datasets.get(name) or built_in(name, config.dataset)
         key = name, dataset.model_dump_json(), sessions and frozenset(sessions)
         if key not in self._loaders:
-            self._loaders[key] = CorpusLoader(name, dataset, self._space.data, sessions)
+            self._loaders[key] = CorpusLoader(name, dataset, self._space.data, sessions, self._timings)
         corpus = self._loaders[key].corpus(config.preprocessing, config.method.signal)
-        # The loader has logged these already.
-        self.notes[task.title] += [note for note in brief_notes(corpus) if note not in self.notes[task.title]]
+        notes = [without_folders(note, self._loaders[key].folders) for note in brief_notes(corpus)]
+        self.notes[task.title] += [note for note in notes if note not in self.notes[task.title]]  # logged already
         return corpus

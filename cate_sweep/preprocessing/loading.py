@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from cate_sweep.preprocessing.notes import log_notes
 from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.preprocessing.pipeline import preprocessed
 from cate_sweep.preprocessing.recipe import Recipe, recipe_for
+from cate_sweep.preprocessing.shared_clips import SharedClips
 
 
 class CorpusLoader:
@@ -34,6 +36,7 @@ class CorpusLoader:
         dataset: Its entry under `datasets:`, or a built-in dataset with its parameters.
         root: The folder that holds the downloads of built-in datasets.
         sessions: Those to read; by default all.
+        timings: The ways in which a sweep places its windows. Every corpus has only the clips that all of them keep.
 
     Example:
         loader = CorpusLoader("mine", RecordingsTable(recordings="recordings.csv"))
@@ -41,9 +44,15 @@ class CorpusLoader:
     """
 
     def __init__(
-        self, name: str, dataset: Dataset, root: Path | None = None, sessions: Sequence[Session] | None = None
+        self,
+        name: str,
+        dataset: Dataset,
+        root: Path | None = None,
+        sessions: Sequence[Session] | None = None,
+        timings: Sequence[Preprocessing] = (),
     ) -> None:
         self._dataset, self._request = dataset, ReadRequest(name, root, sessions)
+        self._timings = timings if len(timings) > 1 else ()
         self._corpora: dict[str, Corpus] = {}
         self._read()
 
@@ -55,6 +64,15 @@ class CorpusLoader:
     @property
     def simulated(self) -> bool:
         return self._parts[0].simulated
+
+    @cached_property
+    def folders(self) -> set[Path]:
+        """The folders that the dataset's files lie in, or below."""
+        given = {value.parent for _, value in self._dataset if isinstance(value, Path)}
+        if self._request.root:
+            given.add(self._request.root)
+        parents = {Path(part.name).parent for part in self._parts}
+        return given | {parent for parent in parents if not any(map(parent.is_relative_to, given))}
 
     def corpus(self, parameters: Preprocessing, signal: Signal) -> Corpus:
         """Returns the corpus for this preprocessing, cached in memory and on disk, and logs its notes.
@@ -97,6 +115,7 @@ class CorpusLoader:
 
         self._parts = sorted((part for part in parts if assemble.place_of(part)[1] in wanted), key=order)
         assemble.refuse_mixed_simulation(self._parts)
+        self._shared_clips: SharedClips | None = None
         self._identity = "" if self.holds_features else digest([part.identity for part in self._parts])
 
     def _make(self, key: str, parameters: Preprocessing, signal: Signal) -> Corpus:
@@ -106,13 +125,15 @@ class CorpusLoader:
             return join_features(name, self._parts, parameters.channels)
         dataset = self._dataset
         keys = dataset if isinstance(dataset, RawDataset) else RawDataset(window=dataset.default_window)
-        entry = digest(name, self._identity, key, list((keys.events or {}).items()), keys.clip, keys.window)
+        timings = sorted(timing.model_dump_json() for timing in self._timings)
+        entry = digest(name, self._identity, key, list((keys.events or {}).items()), keys.clip, keys.window, timings)
         version = digest(stamp([]), code_version(Path(__file__).parent))
         with suppress(DamagedCache):
             samples, corpus = restore_entry(entry, version)
             return replace(corpus, x=samples.open())
         notes = check_scales(name, self._parts)
-        recipe = recipe_for(name, self._parts, keys, parameters, signal)
+        self._shared_clips = self._shared_clips or SharedClips(name, self._parts, keys, self._timings)
+        recipe = self._shared_clips.narrowed(recipe_for(name, self._parts, keys, parameters, signal))
         notes += [*recipe.notes, *(note for part in self._parts for note in part.notes)]
         try:
             return _computed_into_cache(recipe, tuple(notes), entry, version)

@@ -1,8 +1,10 @@
 """Shortens a corpus's notes on what was left out or repaired, for a run and its summary to show."""
 
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from functools import cache
+from pathlib import Path
 
 from cate_sweep.data.corpus import Corpus
 
@@ -16,6 +18,14 @@ def brief_notes(corpus: Corpus) -> list[str]:
         return list(notes)
     rest = f"{corpus.name}: {len(notes) - _BRIEF_NOTES} more notes, which 'cate-sweep data check' lists."
     return [*notes[:_BRIEF_NOTES], rest]
+
+
+def without_folders(note: str, folders: Iterable[Path]) -> str:
+    """Returns a note with its paths relative to these folders, since a summary is pasted into papers."""
+    for folder in sorted(folders, key=lambda folder: -len(folder.parts)):
+        if folder.is_absolute() and folder.name:
+            note = note.replace(f"{folder}{os.sep}", "")
+    return note
 
 
 def log_notes(corpus: Corpus) -> None:

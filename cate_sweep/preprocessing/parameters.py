@@ -23,6 +23,7 @@ Band = Annotated[tuple[float, float], AfterValidator(_checked_band)]
 _Names = Annotated[tuple[str, ...], BeforeValidator(_as_names), Field(min_length=1)]
 # A search over these compares windows of different number and length, so it scores whole clips.
 WINDOWING = frozenset({"tmin", "tmax", "window"})
+TIMING = WINDOWING | {"baseline", "resample"}  # these decide whether a clip fits into its recording
 
 
 class Preprocessing(Schema):

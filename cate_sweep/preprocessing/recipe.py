@@ -77,6 +77,17 @@ def recipe_for(
     return Recipe(name, parameters, montage, [layout for layout in layouts if layout.windows], origin, notes)
 
 
+def layouts_for(
+    name: str, recordings: Sequence[Recording], keys: RawDataset, parameters: Preprocessing
+) -> list[Layout]:
+    """Returns where `recipe_for` would place each recording's windows, without settling anything else."""
+    classes = [_classes(recording, keys, []) for recording in recordings]
+    parameters = parameters.model_copy(update=_timing(name, recordings, keys, parameters, any(classes), []))
+    layouts = [lay_out(recording, own, parameters) for recording, own in zip(recordings, classes, strict=True)]
+    _check_losses(layouts, needs_every_class=bool(keys.events or not any(classes)))
+    return layouts
+
+
 def _classes(recording: Recording, keys: RawDataset, notes: list[str]) -> dict[str, str] | None:
     """Returns the class of each event that starts a clip, or None if the recording is one clip.
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from cate_sweep.data.recording import Event, Recording
 from cate_sweep.errors import InputError
 from cate_sweep.preprocessing.filters import resampled_length
 from cate_sweep.preprocessing.parameters import Preprocessing
+
+_ROUNDING = 0.02  # Another rate may move a window's edge by this many seconds.
 
 
 class Window(NamedTuple):
@@ -36,12 +38,25 @@ class Layout:
     windows: list[Window]
     notes: list[str]
     lost: dict[str, str]  # For each class that lost a clip, this is the reason for the first loss.
+    # For each clip, these are the seconds between which any of a sweep's configs reads it.
+    shared_spans: Mapping[int, tuple[float, float]] = field(default_factory=dict)
 
     def times(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each window's start and stop in its recording, in seconds, widened to include its baseline."""
+        """Returns each window's start and stop in its recording, in seconds, widened to include its baseline.
+
+        A clip's first and last window reach as far as any config of the sweep reads that clip. So no config trains or
+        validates on samples that another is tested on.
+        """
         clock = np.array([self.recording.segments[window.segment].time for window in self.windows])
         spans = np.array([_reach(window, self.size) for window in self.windows]) / self.rate
-        return clock + spans[:, 0], clock + spans[:, 1]
+        start, stop = clock + spans[:, 0], clock + spans[:, 1]
+        if self.shared_spans:
+            clips = np.array([window.clip for window in self.windows])
+            earliest, latest = np.array([self.shared_spans[window.clip] for window in self.windows]).T
+            is_first, is_last = np.diff(clips, prepend=0) != 0, np.diff(clips, append=0) != 0
+            start = np.where(is_first & (earliest < start - _ROUNDING), earliest, start)
+            stop = np.where(is_last & (latest > stop + _ROUNDING), latest, stop)
+        return start, stop
 
 
 def lay_out(recording: Recording, classes: Mapping[str, str] | None, parameters: Preprocessing) -> Layout:

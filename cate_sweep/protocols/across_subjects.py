@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -24,6 +24,7 @@ class AcrossSubjects(Protocol):
         "clip_crop": {"own": "With clip_crop=own, a clip's padding shows its length, which can give its class away."}
     }
     not_searched = (*Protocol.not_searched, "validation_split", "sample")
+    stratifies_subjects: ClassVar[bool] = True  # by their label, where each has one
 
     validation: float = Field(0.2, ge=0, le=0.5)
     epoch_selection: Literal["last", "validation"] = "validation"
@@ -67,7 +68,8 @@ class Cohort:
         self.blocks = [Block(corpus, own) for own in rows.values()]
         places = {subject: place for place, subject in enumerate(rows)}
         self.tested = [places[subject] for subject in tested]  # These are indices into `blocks`.
-        self.has_one_label_each = all(len(block.label_counts) == 1 for block in self.blocks)
+        n_labels = {len(block.label_counts) for block in self.blocks}
+        self.has_one_label_each = protocol.stratifies_subjects and n_labels == {1}
         # Subjects are stratified by their label where each has one, and otherwise form one stratum.
         labels = [min(block.label_counts)[0] if self.has_one_label_each else "" for block in self.blocks]
         self._labels = list(dict.fromkeys(labels))

@@ -1,6 +1,6 @@
 """K-fold cross-validation over subjects."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 from pydantic import Field
@@ -36,3 +36,7 @@ class CrossSubject(AcrossSubjects):
                 held = np.flatnonzero(folds == fold).tolist()
                 whole = cohort.split(held, most_held, Part(cohort.blocks[place] for place in held), fold + 1)
                 yield from (split for split in whole.by_subject() if split.subject in wanted)
+
+    def search_scope(self, split: Split) -> Hashable:
+        """Each group of tested subjects has its own search. A fold's subjects differ by session if some lack one."""
+        return tuple(block.subject for block in split.trained.test_part)

@@ -94,6 +94,15 @@ class Split:
         subject = self.subject
         return any(block.subject == subject for block in self.train_part)
 
+    @property
+    def cuts_a_clip(self) -> bool:
+        """Whether a test clip has other windows in the training data, as where a class has only one clip."""
+        if not self.cut_in_recording:
+            return False
+        corpus = self.view.corpus
+        trained, tested = (set(zip(corpus.recording[rows], corpus.clip[rows], strict=True)) for rows in self.parts[::2])
+        return not trained.isdisjoint(tested)
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything in the split that can change a result."""

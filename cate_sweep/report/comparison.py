@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cate_sweep.report.coverage import CELL, Coverage, lowest_score, subject_means
+from cate_sweep.metrics import lowest_score
+from cate_sweep.report.coverage import CELL, Coverage, subject_means
 from cate_sweep.report.statistics import TIE, describe, holm, picked_on_others, sign_flip_p
 from cate_sweep.report.sweep import Study, Sweep
 

@@ -4,14 +4,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from cate_sweep.metrics import lowest_score
 from cate_sweep.report.sweep import Sweep
 
 CELL = ["task", "config"]
-
-
-def lowest_score(metric: str) -> float:
-    """Returns the least that a metric can be. The most is always 1."""
-    return -1.0 if metric == "kappa" else 0.0
 
 
 @dataclass(frozen=True)

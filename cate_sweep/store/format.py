@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from cate_sweep.errors import InputError
 
-VERSION = 1
+VERSION = 2  # a reader of format 1 would take folds, shuffled labels and named sessions for something else
 VERSION_KEY = b"cate_sweep.format_version"
 _COLUMNS_KEY = b"cate_sweep.columns_crc32"  # Parquet has checksums for values, but none for names and types
 

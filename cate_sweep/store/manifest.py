@@ -58,6 +58,7 @@ class Manifest(BaseModel):
     tasks: list[TaskManifest]
     studies: list[StudyManifest]
     published: list[Published] = []
+    timings: list[dict[str, Any]] = []  # how the configs place their windows. All use the clips that each one keeps
     engine_revision: int = 0  # 0 in the folders of version 0.1.0
 
 

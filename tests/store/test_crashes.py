@@ -160,7 +160,7 @@ def test_a_checkpoint_of_another_training_or_another_engine_is_dropped(tmp_path,
     assert "one" not in checkpoints
 
 
-@pytest.mark.parametrize(("stamp", "words"), [({}, "not written by"), ({VERSION_KEY: "2"}, "a newer cate-sweep")])
+@pytest.mark.parametrize(("stamp", "words"), [({}, "not written by"), ({VERSION_KEY: "3"}, "a newer cate-sweep")])
 def test_a_file_of_another_program_or_version_is_left_alone(tmp_path, stamp, words):
     pq.write_table(pack("a")["trials"].replace_schema_metadata(stamp), path := tmp_path / "trials.parquet")
     with pytest.raises(InputError, match=words):
