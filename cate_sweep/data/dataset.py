@@ -71,7 +71,7 @@ class Dataset(Schema):
     default_window: ClassVar[float | None] = None
     is_rated: ClassVar[bool] = False  # its classes come from each subject's ratings, so a subject may lack one
     is_large: ClassVar[bool] = False  # it takes gigabytes, so it is simulated in full only when it is named
-    not_searched: ClassVar[tuple[str, ...]] = ()  # the fields that change the labels, which a search cannot compare
+    not_searched: ClassVar[tuple[str, ...]] = ()  # A search may not vary these, which change the clips or labels.
     # If set, `baseline` is refused with this advice, since there are no events.
     instead_of_baseline: ClassVar[str] = ""
 

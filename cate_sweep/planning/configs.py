@@ -110,7 +110,7 @@ class Configs:
                 if parameter and parameter.part == "protocol" and parameter.key in not_searched:
                     raise InputError(f"{where}: '{name}' changes the validation data. Sweep it in a grid.")
                 if parameter and parameter.part == "dataset" and parameter.key in labelling:
-                    raise InputError(f"{where}: '{name}' changes the labels. Sweep it in a grid.")
+                    raise InputError(f"{where}: '{name}' changes the labels or the clips. Sweep it in a grid.")
                 if parameter and parameter.field.annotation is int and (values.uniform or values.log):
                     raise InputError(f"{where}: '{name}' is a whole number. Use an integer or choice range.")
                 for value in values.corners:

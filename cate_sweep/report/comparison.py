@@ -51,7 +51,7 @@ def compare(sweep: Sweep, study: Study, metric: str) -> Comparison:
     tasks = counts.index.get_level_values("task")
 
     scores = coverage.by_subject(coverage.trials, CELL).reindex(counts.index)
-    base_trials = coverage.restrict(sweep.base)
+    base_trials = coverage.restrict(study.base)
     base = coverage.by_subject(base_trials, ["task"]).reindex(index=tasks, columns=scores.columns)
     differences = scores - base.to_numpy(dtype=float)
     own, paired = describe(scores, lowest, 1), describe(differences, lowest - 1, 1 - lowest)

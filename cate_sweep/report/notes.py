@@ -19,7 +19,7 @@ def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -
     return [
         *_progress(study),
         *(note for comparison in comparisons for note in _gaps(sweep, study, comparison)),
-        *_base(sweep, study),
+        *_base(study),
         *_power(comparisons[0]),
         *_few(list(_shared_trials(study))),
         *_few(list(_ineffective_parameters(sweep, study))),
@@ -76,16 +76,15 @@ def _gaps(sweep: Sweep, study: Study, comparison: Comparison) -> Iterator[str]:
         )
 
 
-def _base(sweep: Sweep, study: Study) -> Iterator[str]:
-    """Says that there is no base config, or which other study holds it and how many scores it lacks."""
-    if sweep.base.empty:
-        if len(study.labels) > 1:
-            yield "No differences are shown, because no study holds the base config (the values of 'params')."
-    elif not study.base_labels:
-        first = sweep.base.iloc[0]
+def _base(study: Study) -> Iterator[str]:
+    """Says which the base config is, unless it is that of `params` and lies in this study."""
+    if study.base_is_first:
+        yield "The base config is the study's first, since no study tests the values of 'params' on the same data."
+    elif not (study.base.empty or study.base_labels):
+        first = study.base.iloc[0]
         yield f"The base config is {first['config']}, in the study {first['study']}."
-        if lacking := (sweep.base["status"] != "ok").sum():
-            yield f"The base config has no score for {lacking:,} of its {counted(len(sweep.base), 'trial')}."
+        if lacking := (study.base["status"] != "ok").sum():
+            yield f"The base config has no score for {lacking:,} of its {counted(len(study.base), 'trial')}."
 
 
 def _power(comparison: Comparison) -> Iterator[str]:

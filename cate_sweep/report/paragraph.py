@@ -118,7 +118,7 @@ def _analysis(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
     )
     if sweep.pools:
         yield f"On {listed(sweep.pools)}, where a subject had one label, predictions were also pooled over subjects."
-    if not sweep.base.empty and any(study.base_labels != study.labels for study in sweep.studies):
+    if any(not study.base.empty and study.base_labels != study.labels for study in sweep.studies):
         exact = trials.groupby("task")["subject"].nunique().max() <= EXACT_UP_TO
         patterns = "exact" if exact else f"{N_PATTERNS:,} sign patterns beyond {EXACT_UP_TO} subjects"
         yield (

@@ -1,7 +1,7 @@
 """A sweep's plan, joined to the results that it has so far."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,12 +31,16 @@ class Study:
         trials: A row for each planned trial whose test score may be shown. Its status is null if it has not run, and
             its `slot` is a number that it shares with the other configs' trials on the same test data and seed.
         search: All the trials of a search, without their test scores. It is None for a grid.
+        base: The trials that its configs are compared with, which may lie in another study.
+        base_is_first: Whether those are its own first config's, in place of the config of `params`.
     """
 
     name: str
     configs: dict[str, dict[str, Any]]
     trials: pd.DataFrame
     search: pd.DataFrame | None
+    base: pd.DataFrame
+    base_is_first: bool = False
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -50,7 +54,7 @@ class Study:
 
     @cached_property
     def base_labels(self) -> list[str]:
-        """The configs that are the base config, whose values are those of `params`."""
+        """The configs that are the base config, with which the others are compared."""
         is_base = self.trials.groupby("config", sort=False)["base"].all()
         return list(is_base.index[is_base])
 
@@ -112,7 +116,6 @@ class Sweep:
     """All that a summary knows of a sweep.
 
     Attributes:
-        base: The trials of the base config, in whichever study they lie.
         controls: The configs that measure chance, from all studies.
         pools: The predictions of each task whose subjects have one label each, and so no metrics of their own.
         method_notes: What methods recorded about their trials, as `Results.notes` gives it.
@@ -121,7 +124,6 @@ class Sweep:
     manifest: Manifest
     simulated: bool
     studies: list[Study]
-    base: pd.DataFrame
     controls: list[Control]
     pools: dict[str, Pool]
     method_notes: pd.DataFrame
@@ -139,11 +141,12 @@ class Sweep:
     def load(cls, results: Results) -> "Sweep":
         """Reads a sweep, whether it is finished or not."""
         manifest, members = results.plan.manifest, _members(results)
+        base = members[members["base"]].drop_duplicates("trial_id")
         studies = []
         for study in manifest.studies:
             trials = members[members["study"] == study.name]
             if study.sampler == "grid":
-                studies.append(Study(study.name, study.configs, trials, None))
+                studies.append(_with_base(Study(study.name, study.configs, trials, None, base)))
             else:
                 shown = [
                     *_SLOT,
@@ -155,11 +158,10 @@ class Sweep:
                     "validation_score",
                     "validation_metric",
                 ]
-                studies.append(Study(study.name, study.configs, _chosen(trials), trials[shown]))
+                studies.append(Study(study.name, study.configs, _chosen(trials), trials[shown], base))
         simulated = manifest.simulated or bool(members["simulated"].any())
-        base = members[members["base"]].drop_duplicates("trial_id")
         pools = load_pools(results, [base, *(study.trials for study in studies)])
-        return cls(manifest, simulated, studies, base, _controls(studies), pools, results.notes())
+        return cls(manifest, simulated, studies, _controls(studies), pools, results.notes())
 
 
 def _protocol(manifest: Manifest) -> type[Protocol]:
@@ -177,6 +179,16 @@ def _members(results: Results) -> pd.DataFrame:
     members[_FLAGS] = members[_FLAGS].eq(True)
     members[_SLOT] = members.reindex(columns=_SLOT)
     return members.assign(slot=members.groupby(_SLOT, dropna=False, sort=False).ngroup())
+
+
+def _with_base(grid: Study) -> Study:
+    """Makes a grid's first config its base, if no study holds the config of `params` on the same test data."""
+    is_missing = grid.base.empty or ("calibration_clips" in grid.parameters and not grid.base_labels)
+    if len(grid.labels) < 2 or not is_missing:
+        return grid
+    first = min(grid.labels, key=lambda label: bool(grid.configs[label].get("shuffled_labels")))
+    trials = grid.trials.assign(base=grid.trials["config"] == first)
+    return replace(grid, trials=trials, base=trials[trials["base"]], base_is_first=True)
 
 
 def _chosen(trials: pd.DataFrame) -> pd.DataFrame:

@@ -83,3 +83,9 @@ def test_a_search_may_not_move_the_cut_in_a_single_clip(tmp_path):
     document["params"] |= {"allow_cut_in_recording": True, "tmax": 19}
     with pytest.raises(InputError, match="only clip is cut"):
         Plan(load_space(document), "float32")
+
+
+def test_a_search_may_not_choose_which_clips_to_drop():
+    document = {"name": "a", "protocol": "within-session", "method": "linear", "tasks": [{"target": "bci-iv-2a"}]}
+    with pytest.raises(InputError, match="'drop_flagged' changes the labels or the clips"):
+        Plan(load_space(document | {"studies": search({"drop_flagged": {"choice": [False, True]}})}), "float32")

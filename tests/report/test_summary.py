@@ -292,3 +292,12 @@ def test_a_search_that_has_proposed_nothing_yet_has_no_rows(tmp_path):
     summary = summarize(sweep.write(tmp_path))
     assert set(summary.frame["study"]) == {"components"} and "The search has tried 0 configs" in summary.render()
     assert summary.render("csv").count("\n") == 5
+
+
+@pytest.mark.parametrize("studies", [{"s": {"lr": [0.3, 0.2]}}, {"s": {"calibration_clips": [0, 2]}, "whole": {}}])
+def test_a_grid_without_a_base_on_its_test_data_is_compared_with_its_first_config(tmp_path, studies):
+    summary = summarize(made_up(studies).write(tmp_path), study="s")
+    first, second = summary.frame.itertuples()
+    assert (first.base, first.delta, second.base) == (True, 0, False) and 0 < second.p_holm <= 1
+    assert second.delta == pytest.approx(second.mean - first.mean)
+    assert "the study's first" in notes(summary)

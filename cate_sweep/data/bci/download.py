@@ -26,6 +26,7 @@ class Bci2a(Dataset):
 
     competition: ClassVar[Competition] = BCI_2A
     sessions_split = BCI_2A.sessions["T"], BCI_2A.sessions["E"]
+    not_searched = ("drop_flagged",)
 
     drop_flagged: bool = False  # This leaves out the clips that the organisers flagged for artefacts, even test clips.
 
