@@ -21,7 +21,7 @@ class _FirstRelease(Protocol):
 
     def splits(self, request: Request) -> Iterator[Split]:
         sources = {}
-        for split in super().splits(replace(request, uses_source=True)):
+        for split in super().splits(replace(request, uses_source=True, note=lambda _: None)):
             if (source := split.source) and source not in sources:
                 sources[source] = replace(source, view=replace(source.view, keeps_means=True))
             view = replace(split.view, keeps_means=True)

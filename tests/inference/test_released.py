@@ -44,6 +44,25 @@ def test_a_released_sweep_exports_the_models_that_it_kept(study, method, name):
     assert_predicts_as_released(model, name, method=str(study / OWN) if method == OWN else None)
 
 
+@pytest.mark.parametrize(
+    ("sweep", "choice"),
+    [
+        ("blocks", {"task": "narrow->blocks", "config": "method=linear"}),
+        ("blocks", {"task": "narrow->noclip", "config": "method=linear"}),
+        ("patients", {"task": "pat", "config": "epochs=2"}),
+    ],
+)
+def test_a_released_sweep_exports_a_trial_that_would_now_be_split_otherwise(tmp_path, sweep, choice):
+    folder = RELEASED / "earlier-splits"
+    results = Results(folder / sweep)
+    model = export(results, tmp_path / "model.safetensors", subject="s1", **choice)
+    members = results.plan.members.to_pandas().query("task == @choice['task'] and config == @choice['config']")
+    stored = results.predictions().merge(members.query("subject == 's1'")[["trial_id"]])
+    table = folder / f"{choice['task'].removeprefix('narrow->')}.csv"
+    found = predict(model, table).p_a[pd.read_csv(table).subject == "s1"]
+    assert len(stored) and all(np.abs(found - p_a).min() < 2e-4 for p_a, _ in stored.probabilities)
+
+
 def test_a_built_ins_model_loads_after_an_edit_unless_its_weights_mean_something_else(study, monkeypatch):
     model = export(study / "sweep", study / "new.safetensors", config="method=linear")
     monkeypatch.setattr(Logistic, "features", lambda self, x: x.reshape(len(x), -1))
