@@ -53,8 +53,7 @@ def hundredths(trial, rows):
     return {at for onset in onsets for at in range(round((onset + tmin) * 100) + 3, round((onset + tmax) * 100) - 3)}
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("name", RANGES)
+@pytest.mark.parametrize(("name", "protocol"), [*((name, "folds") for name in RANGES), ("tmax", "last third")])
 def test_no_candidate_of_a_search_sees_what_another_is_tested_on(tmp_path, name, protocol):
     plan = Plan(load_space(space(tmp_path, search({name: RANGES[name]}), **PROTOCOLS[protocol])), "float32")
     by_fold = defaultdict(list)

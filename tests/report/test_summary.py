@@ -201,7 +201,9 @@ def test_the_base_config_may_lie_in_another_study_or_in_none(tmp_path):
     assert "variant=full, in the study components" in notes(one)
 
     alone = summarize(made_up(RATES).write(tmp_path / "none"))
-    assert alone.frame[["delta", "p_holm"]].isna().all(axis=None) and "delta" not in alone.render()
+    assert list(alone.frame["delta"]) == pytest.approx(list(alone.frame["mean"] - alone.frame["mean"][0]))
+    single = summarize(made_up({"tune": {"lr": [0.1]}}).write(tmp_path / "single"))
+    assert single.frame[["delta", "p_holm"]].isna().all(axis=None) and "delta" not in single.render()
 
 
 @pytest.mark.parametrize("per_subject", [False, True])
