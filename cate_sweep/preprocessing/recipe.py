@@ -84,7 +84,7 @@ def layouts_for(
     classes = [_classes(recording, keys, []) for recording in recordings]
     parameters = parameters.model_copy(update=_timing(name, recordings, keys, parameters, any(classes), []))
     layouts = [lay_out(recording, own, parameters) for recording, own in zip(recordings, classes, strict=True)]
-    _check_losses(layouts, needs_every_class=bool(keys.events or not any(classes)))
+    _check_windows_remain(layouts, needs_every_class=bool(keys.events or not any(classes)))
     return layouts
 
 
