@@ -69,6 +69,8 @@ def test_two_scales_in_one_sweep_each_keep_their_middle(tmp_path):
         return {trial.task.target: trial.id for trial in found.trials.values()}
 
     assert by_corpus("deap", "dreamer") == by_corpus("dreamer", "deap") == by_corpus("deap") | by_corpus("dreamer")
+    both = splits(plan(tmp_path, None, tasks=[{"target": "deap"}, {"target": "dreamer"}]))
+    assert "dreamer: its threshold is 3, the middle of its scale." in both[-1].view.corpus.notes
 
 
 @pytest.mark.parametrize(

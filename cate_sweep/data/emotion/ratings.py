@@ -46,14 +46,17 @@ class RatedDataset(Dataset):
                     "Use the file as downloaded."
                 )
             labels.append(self.tie if value == threshold else "high" if value > threshold else "low")
-        labelled = [replace(clip, label=label) for clip, label in zip(clips, labels, strict=True)]
+        name, notes = type(self).__name__.lower(), []
+        if self.threshold is None:  # the results then have no number for it
+            notes.append(f"{name}: its threshold is {threshold:g}, the middle of its scale.")
         if len(set(labels)) == 1:
-            note = (
-                f"{type(self).__name__.lower()}: subject {clips[0].subject} has only the class '{labels[0]}', by "
-                f"{self.rating} with threshold {threshold:g} and tie {self.tie}."
+            notes.append(
+                f"{name}: subject {clips[0].subject} has only the class '{labels[0]}', by {self.rating} with "
+                f"threshold {threshold:g} and tie {self.tie}."
             )
-            labelled[0] = replace(labelled[0], notes=(*labelled[0].notes, note))
-        return labelled
+        return [
+            replace(clip, label=label, notes=(*clip.notes, *notes)) for clip, label in zip(clips, labels, strict=True)
+        ]
 
 
 def without_baseline(clip: np.ndarray, baseline: np.ndarray) -> np.ndarray:
