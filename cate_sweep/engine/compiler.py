@@ -4,6 +4,7 @@ For a CPU it becomes a shared library in the cache. A worker loads that in milli
 import Inductor and trace the Python again in each process.
 """
 
+import logging
 import os
 import shutil
 import tempfile
@@ -86,6 +87,7 @@ def _build_library(function: TensorFunction, example: list[Tensor], folder: Path
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(folder.with_name("inductor")))
     from torch._inductor import aoti_compile_and_package
 
+    logging.getLogger("torch._inductor.ir").setLevel(logging.ERROR)  # it warns of each operation on complex numbers
     program = torch.export.export(_traced(function, example), tuple(example))
     with tempfile.TemporaryDirectory() as scratch, atomic(folder) as draft:
         package = f"{scratch}/step.pt2"

@@ -19,6 +19,7 @@ from cate_sweep.engine.tracing import MemoryTrace
 _MEMORY_MARGIN = 2
 
 _RECURRENT = {torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu}
+_FFTS = {torch.fft.rfft, torch.fft.irfft}
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,18 @@ class Cost:
     allocated: float  # all the intermediate results of both passes
     peak: float  # the most of those that exist at once, with the batch and its random numbers
     plain_because: str | None = None  # why the model needs the plain step, if it does
+    transformed: float = 0  # the samples of the signals that go into or come out of the forward pass's FFTs
 
     @property
     def seconds(self) -> float:
         """A rough time for an uncompiled step on one core. It steers packing and compiling, and never a result."""
-        return 3e-5 * self.calls + 4e-11 * self.products + 3e-10 * self.allocated + 1e-9 * self.weights
+        others = 3e-5 * self.calls + 4e-11 * self.products + 3e-10 * self.allocated + 1e-9 * self.weights
+        return others + self.fft_seconds
+
+    @property
+    def fft_seconds(self) -> float:
+        """The part of `seconds` that goes to FFTs and to the arithmetic on their complex numbers."""
+        return 7e-9 * self.transformed
 
     @property
     def state(self) -> int:
@@ -51,11 +59,11 @@ class Cost:
 
 
 class _Meter(CountingRng):
-    """Counts the calls and the multiplications of a forward pass."""
+    """Counts the calls, the multiplications and the Fourier-transformed samples of a forward pass."""
 
     def __init__(self, like: Tensor, is_plain: bool = False) -> None:
         super().__init__(like)
-        self.calls = self.products = 0
+        self.calls = self.products = self.transformed = 0
         self._is_plain = is_plain
 
     def __torch_function__(self, func: Callable, types: Any, args: Sequence = (), kwargs: dict | None = None) -> Any:
@@ -75,6 +83,8 @@ class _Meter(CountingRng):
                 self.products += result.numel() * math.prod(weight.shape[1:])
             elif func.__name__ in ("matmul", "bmm") and args:
                 self.products += result.numel() * args[0].shape[-1]
+            elif func in _FFTS and args:
+                self.transformed += max(args[0].numel(), result.numel())
         return result
 
 
@@ -83,7 +93,7 @@ def measure(
 ) -> Cost:
     """Returns the cost of a step on `rows` samples. The batches are for a stack of one, and differ twofold in size."""
     trace = _trace_plain if plain_because else _trace
-    _, small_memory = trace(model, small)
+    small_meter, small_memory = trace(model, small)
     meter, memory = trace(model, double)
     growth = rows / double.x.shape[1]
     # Evaluation keeps nothing for a backward pass, so it needs no more memory than a step on half as many samples.
@@ -103,6 +113,8 @@ def measure(
         allocated=sum(_block_sizes(small_memory, memory, growth)) / 4,
         peak=memory.peak(_block_sizes(small_memory, memory, memory_growth)) / 4 + inputs,
         plain_because=plain_because,
+        # The FFTs of weights do not grow with the batch.
+        transformed=meter.transformed + 2 * (growth - 1) * (meter.transformed - small_meter.transformed),
     )
 
 

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 _SET_UP_SECONDS = 0.01
 _FIT_SECONDS = 5e-8  # for each value in an estimator's training samples, about as in the tangent space
 _SAVED_BY_COMPILING = {"bfloat16": 0.5, "float32": 0.3, "float64": 0.3}  # the share of a step's time on a CPU
+_LOST_BY_COMPILING = 0.6  # the share of the FFTs' time. Compiled code copies complex numbers, and fuses none
 
 
 class Costs:
@@ -48,7 +49,8 @@ class Costs:
             return False  # only full batches are compiled
         cost = self.of(stage_run)
         compiling = 5 + 0.02 * cost.calls  # about half of the real time, since later sweeps find it in the cache
-        return _SAVED_BY_COMPILING[stage_run.compute_dtype] * steps * cost.seconds > compiling
+        saved = _SAVED_BY_COMPILING[stage_run.compute_dtype] * (cost.seconds - cost.fft_seconds)
+        return steps * (saved - _LOST_BY_COMPILING * cost.fft_seconds) > compiling
 
     def state_bytes(self, stage_run: StageRun) -> float:
         """Returns the memory of one member's weights and optimiser, for as long as its pack lasts."""

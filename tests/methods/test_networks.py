@@ -12,12 +12,14 @@ from cate_sweep.engine.model import Shape
 from cate_sweep.engine.pack import Data, Member, Options
 from cate_sweep.engine.probe import probe
 from cate_sweep.engine.training import Trainer
+from cate_sweep.execution.hardware import Capacity
+from cate_sweep.execution.packing import Packer
 from cate_sweep.methods import find_method
 from cate_sweep.methods.backbones import RawBackbone
 from cate_sweep.methods.method import Context
 from cate_sweep.planning.plan import Plan
 from cate_sweep.space import Space
-from tests.support import train
+from tests.support import plan_of, train
 
 NETWORKS = get_args(RawBackbone)
 OBJECTIVES = ["erm", "dann", "rsc", "mixup", "mmd", "coral", "group_dro"]
@@ -30,11 +32,12 @@ def stage_of(name, **params):
     return find_method(name)(**params).stages(Context(has_source=False, has_domains=True))[-1]
 
 
-def write_space(folder, window=2, **keys):
+def write_space(folder, seconds=16, window=2, **keys):
     """Simulated: two sessions at 64 Hz, in which class b has a rhythm and each channel has an offset."""
     rng, rows = np.random.default_rng(0), ["file,subject,session,label"]
     for session, label in (1, "a"), (1, "b"), (2, "a"), (2, "b"):
-        x = rng.normal(size=(3, 1024)) + 5 * rng.normal(size=(3, 1)) + (label == "b") * np.sin(np.arange(1024))
+        rhythm = (label == "b") * np.sin(np.arange(64 * seconds))
+        x = rng.normal(size=(3, len(rhythm))) + 5 * rng.normal(size=(3, 1)) + rhythm
         raw = mne.io.RawArray(1e-5 * x, mne.create_info(["C3", "Cz", "C4"], 64, "eeg"), verbose="error")
         raw.save(folder / f"{session}{label}_raw.fif", verbose="error")
         rows.append(f"{session}{label}_raw.fif,s1,{session},{label}")
@@ -143,3 +146,10 @@ def test_eegnet_beats_an_auroc_of_71_on_a_new_session_of_real_p300(real_eeg):
     )
     (trial,) = Plan(space, "float32").trials.values()
     assert train(trial.last).columns["auroc"] > 0.71
+
+
+@pytest.mark.parametrize(("name", "compiled"), [("eegnet", False), ("shallow_convnet", False), ("eeg_conformer", True)])
+def test_a_long_sweep_is_compiled_only_where_ffts_are_a_small_part_of_the_step(tmp_path, name, compiled):
+    plan = plan_of(write_space(tmp_path, seconds=512, window=15, method=name, params={"epochs": 100_000}))
+    (pack,) = Packer(plan.workload, plan.costs, "cpu", Capacity(1, 1, 2**34, 2**34)).cut(plan.stage_runs.values())
+    assert pack.options.compiled == compiled

@@ -23,7 +23,7 @@ class AveragePool(nn.Module):
         # Every window is made of whole blocks. A product averages those faster than `mean` does on a CPU.
         block = math.gcd(self.size, self.stride)
         blocks = x[..., : x.shape[-1] // block * block].reshape(-1, block)
-        means = (blocks @ x.new_full([block], 1 / block)).view(*x.shape[:-1], -1)
+        means = (blocks @ x.new_full([block, 1], 1 / block)).view(*x.shape[:-1], -1)
         if self.size == self.stride:
             return means
         return F.avg_pool1d(means, self.size // block, self.stride // block)
