@@ -112,7 +112,7 @@ def main() -> None:
     parser.add_argument("part", choices=["steps", "sweep"])
     parser.add_argument("--networks", nargs="+", choices=list(rival.NETWORKS), default=list(rival.NETWORKS))
     parser.add_argument("--compiled", action="store_true", help="adds the compiled engine, and minutes of compiling")
-    parser.add_argument("--epochs", type=int, default=25)
+    parser.add_argument("--epochs", type=int, default=35)
     given = parser.parse_args()
     if given.part == "steps" and not ALLOCATOR.items() <= os.environ.items():  # glibc reads them only at the start
         os.execve(sys.executable, sys.orig_argv, os.environ | ALLOCATOR)

@@ -39,8 +39,13 @@ class Cost:
     @property
     def seconds(self) -> float:
         """A rough time for an uncompiled step on one core. It steers packing and compiling, and never a result."""
-        others = 3e-5 * self.calls + 4e-11 * self.products + 3e-10 * self.allocated + 1e-9 * self.weights
-        return others + self.fft_seconds
+        arithmetic = 4e-11 * self.products + 3e-10 * self.allocated + 1e-9 * self.weights
+        return self.python_seconds + self.fft_seconds + arithmetic
+
+    @property
+    def python_seconds(self) -> float:
+        """The part of `seconds` that goes to calling PyTorch, which the members of a stack share."""
+        return 3e-5 * self.calls
 
     @property
     def fft_seconds(self) -> float:

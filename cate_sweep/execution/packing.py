@@ -21,6 +21,7 @@ _CPU_PROCESS_BYTES = 2**29  # a worker with PyTorch loaded
 _CPU_PACK_BYTES, _CPU_STACK_BYTES = 2**29, 2**27
 _MOST_THREADS = 8  # unless memory forces fewer packs: small products gain nothing from more
 _SHARING = 8  # a CPU pack of this many shares its random numbers well, however long it takes
+_NARROWEST_STACK = 3  # gains only where about half of a step's time goes to Python
 
 _GPU_PROCESS_BYTES = 3 * 2**29  # host memory of a worker with CUDA's libraries loaded
 _GPU_USABLE = 0.6  # the share of a GPU's memory that is planned, leaving room for CUDA itself and for fragmentation
@@ -149,7 +150,9 @@ class Packer:
             compiled = self._costs.repays_compiling(stage_run, self._workload.steps_like(stage_run))
         # A CPU gains from stacking only where Python, not arithmetic, takes the time.
         width = int(_CPU_STACK_BYTES / (self._costs.state_bytes(stage_run) + self._costs.step_bytes(stage_run)))
-        stacked = not compiled and width >= _SHARING and self._workload.runs_like(stage_run) >= _SHARING
+        cost = self._costs.of(stage_run)
+        least_width = _NARROWEST_STACK if cost.python_seconds > 0.45 * cost.seconds else _SHARING
+        stacked = not compiled and width >= least_width and self._workload.runs_like(stage_run) >= _SHARING
         return Options("cpu", stage_run.compute_dtype, stacked, compiled, width if stacked else 1)
 
 

@@ -148,8 +148,19 @@ def test_eegnet_beats_an_auroc_of_71_on_a_new_session_of_real_p300(real_eeg):
     assert train(trial.last).columns["auroc"] > 0.71
 
 
+def options_of(space):
+    plan = plan_of(space)
+    packer = Packer(plan.workload, plan.costs, "cpu", Capacity(1, 1, 2**34, 2**34))
+    return next(packer.cut(plan.stage_runs.values())).options
+
+
 @pytest.mark.parametrize(("name", "compiled"), [("eegnet", False), ("shallow_convnet", False), ("eeg_conformer", True)])
 def test_a_long_sweep_is_compiled_only_where_ffts_are_a_small_part_of_the_step(tmp_path, name, compiled):
-    plan = plan_of(write_space(tmp_path, seconds=512, window=15, method=name, params={"epochs": 100_000}))
-    (pack,) = Packer(plan.workload, plan.costs, "cpu", Capacity(1, 1, 2**34, 2**34)).cut(plan.stage_runs.values())
-    assert pack.options.compiled == compiled
+    space = write_space(tmp_path, seconds=512, window=15, method=name, params={"epochs": 100_000})
+    assert options_of(space).compiled == compiled
+
+
+@pytest.mark.parametrize(("window", "stacked"), [(2, True), (15, False)])
+def test_eegnet_is_stacked_only_on_windows_so_short_that_python_takes_the_time(tmp_path, window, stacked):
+    space = write_space(tmp_path, seconds=32, window=window, method="eegnet", seeds=list(range(8)))
+    assert options_of(space).stacked == stacked

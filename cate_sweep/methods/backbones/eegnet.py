@@ -6,7 +6,7 @@ from torch import nn
 
 from cate_sweep.engine.model import Dropout, Shape
 from cate_sweep.methods.backbones.pooling import AveragePool, refuse_short_window
-from cate_sweep.methods.shared.convolution import Depthwise, TemporalSpatial
+from cate_sweep.methods.shared.convolution import Separable, TemporalSpatial
 
 _FIRST_POOL, _SECOND_POOL = 4, 8
 _batch_norm = partial(nn.BatchNorm1d, momentum=0.01, eps=1e-3)  # Keras's defaults, with which the authors trained
@@ -31,8 +31,7 @@ def eegnet(
         nn.ELU(inplace=True),
         AveragePool(_FIRST_POOL, _FIRST_POOL),
         Dropout(),
-        Depthwise(width, separable_size),
-        nn.Conv1d(width, width, 1, bias=False),
+        Separable(width, separable_size),
         _batch_norm(width),
         nn.ELU(inplace=True),
         AveragePool(_SECOND_POOL, _SECOND_POOL),

@@ -92,17 +92,20 @@ class TemporalSpatial(nn.Module):
         return gain[:, None] * filters, norm.bias + gain * (bias - mean)
 
 
-class Depthwise(nn.Conv1d):
-    """A convolution with one filter for each channel and no bias, padded by half of its size at each end."""
+class Separable(nn.Module):
+    """A filter for each channel, padded by half of its size at each end, and then a mix of the channels."""
 
     def __init__(self, n_channels: int, size: int) -> None:
-        super().__init__(n_channels, n_channels, size, padding=size // 2, groups=n_channels, bias=False)
+        super().__init__()
+        self.size = size
+        self.depthwise = nn.Conv1d(n_channels, n_channels, size, groups=n_channels, bias=False)
+        self.pointwise = nn.Conv1d(n_channels, n_channels, 1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        (size,) = self.kernel_size
-        x, n_outputs = _pad_for_fft(x, size // 2, size)
-        product = torch.fft.rfft(x) * _response(self.weight[:, 0], x.shape[-1])
-        return torch.fft.irfft(product, x.shape[-1]).narrow(-1, size - 1, n_outputs)
+        x, n_outputs = _pad_for_fft(x, self.size // 2, self.size)
+        product = torch.fft.rfft(x) * _response(self.depthwise.weight[:, 0], x.shape[-1])
+        filtered = torch.fft.irfft(product, x.shape[-1]).narrow(-1, self.size - 1, n_outputs)
+        return self.pointwise.weight[..., 0].expand(x.shape[0], -1, -1) @ filtered
 
 
 def _pad_for_fft(x: Tensor, padding: int, size: int) -> tuple[Tensor, int]:
