@@ -129,7 +129,8 @@ def test_an_objective_trains_the_same_on_it_alone_and_in_a_stack(objective, name
 @every_network
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_an_objective_learns_a_planted_rhythm_on_it(objective, name):
-    (outcome,), labels = outcomes([stage_of(objective, backbone=name, epochs=60, batch_size=8, lr=1e-3)])
+    epochs = 150 if name == "eegnet" else 60  # of two steps. EEGNet's running statistics take 300 steps to settle
+    (outcome,), labels = outcomes([stage_of(objective, backbone=name, epochs=epochs, batch_size=8, lr=1e-3)])
     assert np.mean(outcome.probabilities.argmax(1) == labels) > 0.9
 
 
