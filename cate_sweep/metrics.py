@@ -61,7 +61,7 @@ def _of_ranking(y: np.ndarray, probabilities: np.ndarray) -> dict[str, float | N
 
 
 def _areas(positive: np.ndarray, score: np.ndarray) -> tuple[float, float]:
-    """Returns the area under the ROC curve, and the average precision."""
+    """Returns the AUROC and the average precision of scores, given a mask of the positive samples."""
     order = np.argsort(-score)
     ends = np.append(np.flatnonzero(np.diff(score[order])), len(score) - 1)  # of each run of tied scores
     hits = np.append(0, np.cumsum(positive[order])[ends])

@@ -49,7 +49,10 @@ def find_compiler() -> str | None:
 
 
 def compile_function(function: TensorFunction, example: list[Tensor]) -> TensorFunction:
-    """Returns the function compiled for inputs with the example's shapes and strides. It may change the example."""
+    """Returns the function compiled for inputs with the example's shapes and strides. It may change the example.
+
+    Raises `CompileError` if there is no C++ compiler or Inductor fails. The process remembers both outcomes.
+    """
     if not find_compiler():
         raise CompileError("no C++ compiler was found. Install g++, or name one in CXX")
     key = _cache_key(function, example)
@@ -66,7 +69,10 @@ def compile_function(function: TensorFunction, example: list[Tensor]) -> TensorF
 
 
 def _cache_key(function: TensorFunction, example: list[Tensor]) -> str:
-    """Hashes the operations that the function runs, so that no edit of a model's code can meet a stale entry."""
+    """Runs the function once, and returns a hash of its operations, its inputs' layouts and this machine.
+
+    Any edit that changes what a model computes therefore gives a new key.
+    """
     with OperationTrace(example) as trace:
         outputs = function(example)
     layouts = [(list(tensor.shape), tensor.stride(), str(tensor.dtype), tensor.device.type) for tensor in example]
@@ -75,6 +81,7 @@ def _cache_key(function: TensorFunction, example: list[Tensor]) -> str:
 
 
 def _cached_library(function: TensorFunction, example: list[Tensor], key: str) -> TensorFunction:
+    """Loads the function's CPU library from the cache, after building it if it is missing or damaged."""
     folder = cache_folder("compiled") / key
     with FileLock(folder.with_suffix(".lock")):
         if not _is_intact(folder):
@@ -84,6 +91,7 @@ def _cached_library(function: TensorFunction, example: list[Tensor], key: str) -
 
 
 def _build_library(function: TensorFunction, example: list[Tensor], folder: Path) -> None:
+    """Compiles the function ahead of time, and writes the shared library and its checksum into `folder`."""
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(folder.with_name("inductor")))
     from torch._inductor import aoti_compile_and_package
 
@@ -115,9 +123,10 @@ def _traced(function: TensorFunction, example: Sequence[Tensor]) -> nn.Module:
 
 
 def _is_intact(folder: Path) -> bool:
-    """Returns whether a library is whole. Loading a damaged one would crash the process."""
+    """Returns whether a cached library matches its checksum. Loading a damaged one would crash the process."""
     return (folder / "checksum").exists() and (folder / "checksum").read_bytes() == _checksum(folder).encode()
 
 
 def _checksum(folder: Path) -> str:
+    """Returns a hash of the library's files in a folder, without the checksum file itself."""
     return digest({path.name: path.read_bytes() for path in folder.glob("*.*")})

@@ -26,13 +26,13 @@ _FFTS = {torch.fft.rfft, torch.fft.irfft}
 class Cost:
     """What one model needs for a step on a full batch. Sizes are in numbers, not in bytes."""
 
-    weights: int  # trained ones
-    frozen: int  # parameters that are not trained
+    weights: int  # The number of trained parameters.
+    frozen: int  # The number of parameters that are not trained.
     buffers: int
-    calls: int  # of PyTorch functions, in the forward pass
+    calls: int  # The number of calls of PyTorch functions in the forward pass.
     products: float  # multiplications in the forward pass's matrix products and convolutions
     allocated: float  # all the intermediate results of both passes
-    peak: float  # the most of those that exist at once, with the batch and its random numbers
+    peak: float  # The most intermediate results that exist at once, plus the batch and its random numbers.
     plain_because: str | None = None  # why the model needs the plain step, if it does
     transformed: float = 0  # the samples of the signals that go into or come out of the forward pass's FFTs
 
@@ -54,12 +54,12 @@ class Cost:
 
     @property
     def state(self) -> int:
-        """What a model holds between steps: its weights, their gradient, Adam's two moments and the best epoch's."""
+        """How many numbers a model holds between steps: weights, gradient, Adam's moments and the best weights."""
         return 5 * self.weights + 2 * self.buffers
 
     @property
     def working(self) -> float:
-        """What a model needs during its step, on top of `state`."""
+        """How many numbers a model needs during its step, in addition to `state`."""
         return _MEMORY_MARGIN * self.peak + 1.5 * self.frozen  # frozen weights, and their copy in bfloat16
 
 
@@ -96,7 +96,11 @@ class _Meter(CountingRng):
 def measure(
     model: Model, small: Batch, double: Batch, rows: int, evaluation_rows: int, plain_because: str | None
 ) -> Cost:
-    """Returns the cost of a step on `rows` samples. The batches are for a stack of one, and differ twofold in size."""
+    """Returns the cost of a step on `rows` samples, extrapolated from steps on the batches `small` and `double`.
+
+    Both batches are for a stack of one, and `double` is twice as large. The peak memory also covers evaluating
+    `evaluation_rows` samples.
+    """
     trace = _trace_plain if plain_because else _trace
     small_meter, small_memory = trace(model, small)
     meter, memory = trace(model, double)
@@ -124,6 +128,7 @@ def measure(
 
 
 def _trace(model: Model, batch: Batch) -> tuple[_Meter, MemoryTrace]:
+    """Runs one stacked forward and backward pass, and returns its counts of operations and its memory trace."""
     weights, others = ({name: each.detach()[None] for name, each in part.items()} for part in tensors_of(model))
     with MemoryTrace() as memory:
         FunctionalModel(model, stacked=True, mixed=False).gradients(weights, others, batch, meter := _Meter(batch.x))
@@ -131,6 +136,7 @@ def _trace(model: Model, batch: Batch) -> tuple[_Meter, MemoryTrace]:
 
 
 def _trace_plain(model: Model, batch: Batch) -> tuple[_Meter, MemoryTrace]:
+    """Does what `_trace` does with the real module, which is left in training mode and holding gradients."""
     model.train().zero_grad()
     with MemoryTrace() as memory:
         with _Meter(batch.x, is_plain=True) as meter:

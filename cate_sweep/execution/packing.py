@@ -14,19 +14,27 @@ from cate_sweep.planning.trials import StageRun
 from cate_sweep.planning.workload import Workload
 
 _MOST_MEMBERS = 256
-_SHORTEST, _LONGEST = 1.0, 20.0  # seconds a pack: Tune's overhead against the work that a crash loses
+# A pack should take between these numbers of seconds. A shorter one wastes time on Tune's overhead, and a longer one
+# loses more work in a crash.
+_SHORTEST, _LONGEST = 1.0, 20.0
+# A pack is checkpointed at most every 30 seconds, and less often if it would write more than 2 MiB a second.
 _CHECKPOINT_SECONDS, _CHECKPOINT_BYTES_PER_SECOND = 30, 2**21
 
-_CPU_PROCESS_BYTES = 2**29  # a worker with PyTorch loaded
+_CPU_PROCESS_BYTES = 2**29  # A worker takes this much memory once PyTorch is loaded.
+# On a CPU, these limit the weights and data that a pack holds, and the memory of one stacked step.
 _CPU_PACK_BYTES, _CPU_STACK_BYTES = 2**29, 2**27
-_MOST_THREADS = 8  # unless memory forces fewer packs: small products gain nothing from more
-_SHARING = 8  # a CPU pack of this many shares its random numbers well, however long it takes
-_NARROWEST_STACK = 3  # gains only where about half of a step's time goes to Python
+# A pack gets more threads than this only if memory forces fewer packs, since small matrix products gain nothing.
+_MOST_THREADS = 8
+# A CPU pack may hold this many members however long it then takes, since they share the work of drawing random numbers.
+_SHARING = 8
+# A CPU stack this narrow is faster only where about half of a step's time is spent in Python.
+_NARROWEST_STACK = 3
 
-_GPU_PROCESS_BYTES = 3 * 2**29  # host memory of a worker with CUDA's libraries loaded
-_GPU_USABLE = 0.6  # the share of a GPU's memory that is planned, leaving room for CUDA itself and for fragmentation
+_GPU_PROCESS_BYTES = 3 * 2**29  # A worker takes this much host memory once CUDA's libraries are loaded.
+# Packs are planned to fill this share of a GPU's memory, leaving room for CUDA itself and for fragmentation.
+_GPU_USABLE = 0.6
 _PACKS_PER_GPU = 4
-_FEWEST_ON_SHARED_GPU = 4  # a pack that could hold fewer members than this takes a whole GPU
+_FEWEST_ON_SHARED_GPU = 4  # A pack takes a whole GPU if its share of one would hold fewer members than this.
 
 
 @dataclass(eq=False)
@@ -97,6 +105,7 @@ class Packer:
         return pack
 
     def _most_members(self, stage_run: StageRun) -> int:
+        """Returns how many stage runs like this one may form a pack, given the memory and, on a CPU, the time."""
         if self._device == "cuda":
             fit = self._members_on_gpu(stage_run, self._gpu_share(stage_run))
         else:
@@ -105,6 +114,7 @@ class Packer:
         return max(1, min(int(fit), _MOST_MEMBERS))
 
     def _held_bytes(self, stage_run: StageRun) -> float:
+        """Returns the memory that one member holds between steps: its state and its own data."""
         return self._costs.state_bytes(stage_run) + self._costs.data_bytes(stage_run)
 
     def _members_on_gpu(self, stage_run: StageRun, share: float) -> float:
@@ -120,11 +130,12 @@ class Packer:
         return self._held_bytes(stage_run) + 2 * self._costs.step_bytes(stage_run)
 
     def _gpu_share(self, stage_run: StageRun) -> float:
+        """Returns the share of a GPU that a pack reserves: a quarter, or all of it if too few members would fit."""
         quarter = 1 / _PACKS_PER_GPU
         return quarter if self._members_on_gpu(stage_run, quarter) >= _FEWEST_ON_SHARED_GPU else 1
 
     def _threads(self, stage_run: StageRun) -> int:
-        """Returns 1, unless the plan has too few such stage runs to fill the cores, or memory holds too few packs."""
+        """Returns a CPU pack's threads: 1, unless too few long stage runs, or too little memory, would idle cores."""
         costs, cores = self._costs, self._capacity.cores
         threads = 1
         if costs.seconds(stage_run) > _LONGEST:  # a worker of another size takes seconds to start
@@ -136,6 +147,7 @@ class Packer:
     # The options follow from the whole plan and never from the pack, so that packing and resuming change no rounding.
 
     def _gpu_options(self, stage_run: StageRun) -> Options:
+        """Returns whether a GPU pack is stacked, compiled and recorded as CUDA graphs."""
         return Options(
             "cuda",
             stage_run.compute_dtype,
@@ -145,6 +157,7 @@ class Packer:
         )
 
     def _cpu_options(self, stage_run: StageRun) -> Options:
+        """Returns whether a CPU pack is compiled or stacked, and how many members a stack holds."""
         compiled = self._workload.compile
         if compiled is None:
             compiled = self._costs.repays_compiling(stage_run, self._workload.steps_like(stage_run))

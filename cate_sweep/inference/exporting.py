@@ -112,6 +112,7 @@ def _mention_copy(results: Results, row: dict) -> str:
 
 
 def _card(space: Space, trial: Trial, row: dict) -> Card:
+    """Returns the metadata that is exported with a trial's model. `row` is the trial's stored row."""
     view, method, own = trial.split.view, trial.config.method, space.datasets.get(trial.task.target)
     return Card(
         trial_id=row["trial_id"],

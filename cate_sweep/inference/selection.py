@@ -19,7 +19,10 @@ _KEYS = ["study", "config", "task", "subject", "session", "fold", "seed", "trial
 
 
 def select_trial(results: Results, selection: dict[str, str]) -> str:
-    """Returns the id of the one trial that has the selected values. If several do, the error lists the choices."""
+    """Returns the id of the one trial that has the selected values. For a search, its chosen config is the default.
+
+    Raises `InputError`, with the choices, if no trial or several match.
+    """
     members = results.plan.members.to_pandas(integer_object_nulls=True).rename(columns={"trial_id": "trial"})
     members = members.reindex(columns=[*_KEYS, "chosen"])  # version 0.1.0 had no folds
     for key, value in selection.items():

@@ -16,7 +16,7 @@ from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.protocols.split import Split
 from cate_sweep.space import Space, Task
 
-_EMBEDDED_CONFIGS = 24  # for each task, the first trial of this many configs keeps its embeddings
+_EMBEDDED_CONFIGS = 24  # In each task, the first trial of up to this many configs keeps its embeddings.
 
 
 class TrialBuilder:
@@ -41,7 +41,7 @@ class TrialBuilder:
         self._chains: dict[tuple[str, Context], StageChain] = {}
 
     def add(self, task: Task, config: Config, scope: Hashable = None) -> list[Trial]:
-        """Returns a config's trials on a task, for the splits of one search scope or, by default, for all."""
+        """Adds and returns a config's trials on a task, for the splits of one search scope or, by default, for all."""
         splits = self.split_cache.splits(task, config)
         if scope is not None:
             splits = [split for split in splits if config.protocol.search_scope(split) == scope]
@@ -58,6 +58,7 @@ class TrialBuilder:
             self.costs.of(stage_run)
 
     def _add_trial(self, task: Task, config: Config, split: Split, seed: int) -> Trial:
+        """Adds and returns one trial, or returns its existing equal. Raises `InputError` if another task has it."""
         trial = self._chain(config, split).trial(task, split, seed, self._dtype, self.stage_runs)
         trial = self.trials.setdefault(trial.id, trial)
         if trial.task is not task:
@@ -65,6 +66,7 @@ class TrialBuilder:
         return trial
 
     def _chain(self, config: Config, split: Split) -> StageChain:
+        """Returns the config's stages for what this split offers, which are built only once."""
         context = context_of(split)
         if (config.key, context) not in self._chains:
             self._chains[config.key, context] = StageChain(config, context, self._pretrained)

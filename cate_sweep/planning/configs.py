@@ -79,6 +79,7 @@ class Configs:
         return agreed | self._space.params
 
     def _methods_of(self, study: Study) -> list[str]:
+        """Returns the names of the methods that a study can train."""
         if isinstance(study, Search):
             names = study.ranges["method"].corners if "method" in study.ranges else self._space.method[:1]
         else:
@@ -124,7 +125,7 @@ class Configs:
                         )
 
     def _check_columns(self) -> None:
-        """Checks that each parameter can become a column, and that methods' names differ."""
+        """Raises `InputError` if a parameter has the name of a results column, or two methods share a short name."""
         for method, schema in self._schemas.items():
             for name, parameter in schema.parameters.items():
                 if parameter.part == "method" and name in TRIAL_COLUMNS:
@@ -134,7 +135,10 @@ class Configs:
 
 
 def _studies(space: Space) -> dict[str, Study]:
-    """Returns the space's studies. With several methods at the top of the file, each grid is run for each."""
+    """Returns the space's studies. With several methods at the top of the file, each grid is run for each.
+
+    Without any, it makes one of `params`. A search that lacks a range for several methods raises `InputError`.
+    """
     studies = space.studies or {"base" if len(space.method) == 1 else "methods": {}}
     if len(space.method) == 1:
         return studies

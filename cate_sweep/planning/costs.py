@@ -15,9 +15,11 @@ from cate_sweep.planning.trials import StageRun
 log = logging.getLogger(__name__)
 
 _SET_UP_SECONDS = 0.01
-_FIT_SECONDS = 5e-8  # for each value in an estimator's training samples, about as in the tangent space
-_SAVED_BY_COMPILING = {"bfloat16": 0.5, "float32": 0.3, "float64": 0.3}  # the share of a step's time on a CPU
-_LOST_BY_COMPILING = 0.6  # the share of the FFTs' time. Compiled code copies complex numbers, and fuses none
+_FIT_SECONDS = 5e-8  # Fitting an estimator takes about this long for each value in its training samples.
+# Compiling saves about this share of a step's time on a CPU.
+_SAVED_BY_COMPILING = {"bfloat16": 0.5, "float32": 0.3, "float64": 0.3}
+# Compiling adds this share to the time of FFTs, since compiled code copies complex numbers and cannot fuse them.
+_LOST_BY_COMPILING = 0.6
 
 
 class Costs:
@@ -33,7 +35,7 @@ class Costs:
         key = stage_run.stage.network, stage_run.shape, stage_run.is_last, parent
         if key not in self._probed:
             self._probed[key] = _probe(stage_run)
-            if not stage_run.split.calibration:  # which trains the same model once more
+            if not stage_run.split.calibration:  # Calibration reuses a model that was already announced.
                 self._announce(stage_run.stage.model, self._probed[key])
         return self._probed[key]
 
@@ -74,13 +76,11 @@ class Costs:
         return _bytes_per_number(stage_run) * self.of(stage_run).working
 
     def _announce(self, model: type, cost: Cost) -> None:
-        """Says once which step a user's model takes."""
+        """Logs once whether a user's model can be stacked and compiled and, if not, why."""
         if cost.plain_because:
             text = f"{model.__name__} takes the plain step, neither stacked nor compiled, since {cost.plain_because}."
         elif issubclass(model, ModuleModel):
-            text = (
-                f"{model.__name__} gives the same step stacked as plain, so it is stacked or compiled where that pays."
-            )
+            text = f"{model.__name__} passed the stacking check, so it is stacked or compiled where that is faster."
         else:
             return
         if text not in self._announced:
@@ -93,7 +93,7 @@ def _bytes_per_number(stage_run: StageRun) -> int:
 
 
 def _probe(stage_run: StageRun) -> Cost:
-    """Probes a stage run's model, and turns any error into a message that names the place in the user's file."""
+    """Returns the cost of a stage run's step. Any error becomes an `InputError` with its place in the user's file."""
     try:
         if issubclass(model := stage_run.stage.model, Estimator):
             model(stage_run.shape, **stage_run.stage.settings).check()

@@ -62,6 +62,7 @@ class Membership:
         return table_of(pa.schema([]), columns).take(order)
 
     def _manifest(self, simulated: bool, notes: Mapping[str, list[str]]) -> Manifest:
+        """Returns the facts about the sweep as a whole: its tasks, its studies and their published scores."""
         space = self._space
         classes = {trial.task.title: trial.split.classes for trial in self._members.values()}
         tasks = [

@@ -97,6 +97,7 @@ class Plan:
         return self._members.stored(self.simulated, self._builder.split_cache.notes)
 
     def _start_searches(self, study: str, search: Search) -> Iterator[SearchRun]:
+        """Yields a study's searches: one for each task and search scope, with its first trials already planned."""
         config = self.configs.example(study)
         for task in self.space.tasks:
             splits = self._builder.split_cache.splits(task, config)
@@ -109,6 +110,7 @@ class Plan:
                 yield SearchRun(study, task, scope, self.configs, self._builder, self._members)
 
     def _check_size(self) -> None:
+        """Raises `InputError` if the studies could come to more than `MAX_TRIALS` trials."""
         size = 0
         for name, study in self.configs.studies.items():
             config = self.configs.example(name)

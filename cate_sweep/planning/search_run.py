@@ -62,7 +62,7 @@ class SearchRun:
                 self._members.choose(self._study, swept, self._builder.add(self._task, config, self._scope))
 
     def _add(self, candidate: Candidate) -> list[Trial]:
-        """Plans a candidate's trials. It gets none if its values do not go together, and so it loses."""
+        """Plans and returns a candidate's trials. If its values are invalid together, it warns and returns none."""
         try:
             swept, config = self._resolve(candidate)
             self._builder.check_models(self._task, config)
@@ -84,6 +84,7 @@ class SearchRun:
 
 
 def _mean_score(trials: list[Trial], scores: Scores) -> float:
+    """Returns the trials' mean score, counting a missing one as 0. With no trials it returns -1, which ranks last."""
     if not trials:
         return _INVALID_SCORE
     return fmean(_score(trial, scores.get(trial.id)) for trial in trials)

@@ -62,6 +62,7 @@ class SplitCache:
         return self._split(task, config, uses_source=True) if self._reads_source.get(key) else splits
 
     def _split(self, task: Task, config: Config, uses_source: bool) -> list[Split]:
+        """Returns a task's splits, with or without its source, and makes them only on first use."""
         data_key = config.dataset.model_dump_json(), config.preprocessing.model_dump_json(), config.method.signal
         key = task.title, config.protocol, data_key, uses_source
         if key not in self._splits:
@@ -73,12 +74,14 @@ class SplitCache:
         return self._splits[key]
 
     def _note(self, task: Task, note: str) -> None:
+        """Adds a note to a task unless it has it, and logs the note if no task had it yet."""
         if note not in self.notes[task.title]:
             if not any(note in notes for notes in self.notes.values()):
                 log.warning(note)
             self.notes[task.title].append(note)
 
     def _corpus(self, task: Task, config: Config, name: str, sessions: Sequence[Session] | None) -> Corpus:
+        """Returns the named dataset as the config preprocesses it, and adds the corpus's notes to the task's."""
         dataset = self._space.datasets.get(name) or built_in(name, config.dataset)
         key = name, dataset.model_dump_json(), sessions and frozenset(sessions)
         if key not in self._loaders:

@@ -27,8 +27,8 @@ ADDED_COLUMNS = pa.schema(
         "fold": _INT,  # from 1; null under a protocol without folds
         "n_channels": _INT,
         "average_precision": _FLOAT,
-        "validation_metric": _TEXT,  # what `select_by` came to
-        "validation_score": _FLOAT,  # in that metric
+        "validation_metric": _TEXT,  # The metric that `select_by` stood for.
+        "validation_score": _FLOAT,  # The validation score, in `validation_metric`.
     }
 )
 
@@ -50,7 +50,7 @@ SCHEMAS: dict[Kind, pa.Schema] = {
             "simulated": pa.bool_(),
             "target_access": _TEXT,
             "classes": pa.list_(_TEXT),
-            "cut_in_recording": pa.bool_(),  # a recording, or a stretch of one class, lay on two sides
+            "cut_in_recording": pa.bool_(),  # Whether a split cut through a recording or a stretch of one class.
             "n_train": _INT,
             "n_validation": _INT,
             "n_test": _INT,
@@ -135,6 +135,7 @@ def table_of(schema: pa.Schema, columns: Mapping[str, list]) -> pa.Table:
 
 
 def _array(values: list) -> pa.Array:
+    """Returns the values as an Arrow array, as text if they mix text, numbers and booleans."""
     examples = {type(value): value for value in values}.values()
     if _are_mixed(pa.scalar(value).type for value in examples):
         return pa.array([pa.scalar(value).cast(_TEXT) for value in values], _TEXT)
@@ -184,12 +185,13 @@ def reader(path: Path) -> pq.ParquetFile:
 
 
 def _checksum(schema: pa.Schema) -> bytes:
+    """Returns the CRC-32 of the columns' names and types, as decimal digits."""
     columns = ",".join(f"{field.name} {field.type}" for field in schema)
     return b"%d" % zlib.crc32(columns.replace("<element:", "<item:").encode())  # Parquet renames the inside of a list
 
 
 def is_sound(path: Path) -> bool:
-    """Whether all of a file can be read."""
+    """Returns whether all of a file can be read. A foreign file, or one from a newer release, raises `InputError`."""
     try:
         with reader(path) as file:
             for group in range(file.num_row_groups):

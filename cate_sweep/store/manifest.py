@@ -79,9 +79,10 @@ class StoredPlan:
         return ["task", "studies", *(self.parameters.column_names if self.parameters else [])]
 
     def relabel(self, trials: pa.Table) -> pa.Table:
-        """Brings up to date what can change while a trial keeps its id.
+        """Returns the trials' rows with the current names of their task, studies and method file, and any new
+        parameter.
 
-        That is the names of its task, its studies and its method's file, and any parameter that was added since.
+        These can all change while a trial keeps its id.
         """
         if {"task", "studies"} & set(trials.column_names):
             names = self.members.group_by(["trial_id", "task"], use_threads=False).aggregate([("study", "list")])
@@ -97,6 +98,7 @@ class StoredPlan:
         return trials
 
     def write(self, path: Path) -> None:
+        """Writes the members atomically to a Parquet file, with the manifest in its metadata."""
         schema = self.members.schema.with_metadata({_MANIFEST_KEY: self.manifest.model_dump_json()})
         with atomic(path) as draft, writer(draft, schema) as out:
             out.write_table(self.members)
@@ -109,6 +111,7 @@ class StoredPlan:
 
 
 def _with_column(table: pa.Table, name: str, values: pa.ChunkedArray) -> pa.Table:
+    """Returns the table with the named column replaced, or appended if it has none."""
     if name in table.column_names:
         return table.set_column(table.column_names.index(name), name, values)
     return table.append_column(name, values)

@@ -66,7 +66,7 @@ def test_every_kind_of_module_trains_through_the_command_and_is_exported(space, 
     )
     assert set(trials.index) == {f"zoo.py:{name}" for name in names} and trials.accuracy.min() > 0.85
     assert [said.count(f"{name} takes the plain step") for name in names] == [1, 1, 1, 1, 1, 0]
-    assert said.count("OnlyForward gives the same step stacked") == 1
+    assert said.count("OnlyForward passed the stacking check") == 1
     for name in "Lstm", "MaxNorm", "OnlyForward":
         model = export(tmp_path / "out", tmp_path / name, trial=trials.trial_id[f"zoo.py:{name}"].iloc[0])
         predicted = predict(model, clips(seed=1)["x"], method=f"{ZOO}:{name}").predicted
