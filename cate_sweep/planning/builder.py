@@ -22,7 +22,7 @@ _EMBEDDED_CONFIGS = 24  # In each task, the first trial of up to this many confi
 class TrialBuilder:
     """Makes one trial for each split and seed of a config, and remembers all that it has made.
 
-    `timings` are the ways in which the sweep's configs place their windows. All get the clips that each one keeps.
+    `timings` are the ways in which the sweep's configs place their windows. Only clips that fit all of them are used.
 
     Attributes:
         trials: Every trial so far, by id, in the order in which they were added.

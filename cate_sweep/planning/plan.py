@@ -97,7 +97,10 @@ class Plan:
         return self._members.stored(self.simulated, self._builder.split_cache.notes)
 
     def _start_searches(self, study: str, search: Search) -> Iterator[SearchRun]:
-        """Yields a study's searches: one for each task and search scope, with its first trials already planned."""
+        """Yields a study's searches: one for each task and search scope, with its first trials already planned.
+
+        Raises `InputError` if a search could see test data, or if none of its first configs can be trained.
+        """
         config = self.configs.example(study)
         for task in self.space.tasks:
             splits = self._builder.split_cache.splits(task, config)

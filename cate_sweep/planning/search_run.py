@@ -84,12 +84,12 @@ class SearchRun:
 
 
 def _mean_score(trials: list[Trial], scores: Scores) -> float:
-    """Returns the trials' mean score, counting a missing one as 0. With no trials it returns -1, which ranks last."""
+    """Returns the mean of the trials' `_score`, or `_INVALID_SCORE` for a candidate that has no trials."""
     if not trials:
         return _INVALID_SCORE
     return fmean(_score(trial, scores.get(trial.id)) for trial in trials)
 
 
 def _score(trial: Trial, score: float | None) -> float:
-    """Counts a trial that diverged, or whose metric is undefined, as the lowest possible score."""
+    """Returns the score, or the metric's lowest possible value if the trial diverged or its metric is undefined."""
     return lowest_score(trial.split.select_by) if score is None or math.isnan(score) else score

@@ -31,6 +31,6 @@ def _points(study: Study) -> Iterator[dict[str, Any]]:
 
 
 def _ends(choices: list[Any]) -> list[Any]:
-    """Returns the lowest and the highest of the numbers, and all choices that are no numbers."""
+    """Returns the lowest and the highest of the numbers, and all choices that are not numbers."""
     numbers = [choice for choice in choices if isinstance(choice, int | float)]
     return [choice for choice in choices if choice not in numbers or choice in (min(numbers), max(numbers))]

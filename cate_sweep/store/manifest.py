@@ -79,8 +79,7 @@ class StoredPlan:
         return ["task", "studies", *(self.parameters.column_names if self.parameters else [])]
 
     def relabel(self, trials: pa.Table) -> pa.Table:
-        """Returns the trials' rows with the current names of their task, studies and method file, and any new
-        parameter.
+        """Returns the trials' rows with their current task, study and method names, and any parameter added since.
 
         These can all change while a trial keeps its id.
         """
