@@ -85,7 +85,8 @@ def _without_flagged(run: Recording) -> Recording:
     if not flagged:
         return run
     note = f"{run.name}: left out {len(flagged)} clips that are flagged for artefacts."
-    return replace(run, events=tuple(event for event in run.events if event.onset not in flagged), notes=(note,))
+    kept = tuple(event for event in run.events if event.onset not in flagged)
+    return replace(run, events=kept, notes=(*run.notes, note))
 
 
 def _is_mat(path: Path) -> bool:
