@@ -10,7 +10,7 @@ demo: $(READY)
 	$(BIN)/cate-sweep summarize results/ablation-demo --study components
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 test-slow: $(READY)-slow
 	$(BIN)/pytest -m slow --ignore tests/cluster/test_lab.py

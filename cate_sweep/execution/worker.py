@@ -58,6 +58,7 @@ def train(job: Job) -> Iterator[Message]:
                 yield Progress(share)
                 reported = now
         outcomes = trainer.outcomes()
+    yield from map(Notice, trainer.notices)
     yield Completed([result_of(job, *pair) for pair in zip(job.stage_runs, outcomes, strict=True)])
 
 
