@@ -4,7 +4,6 @@ For a CPU it becomes a shared library in the cache. A worker loads that in milli
 import Inductor and trace the Python again in each process.
 """
 
-import logging
 import os
 import shutil
 import tempfile
@@ -17,7 +16,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor, nn
 
-from cate_sweep.engine.torch_private import load_library
+from cate_sweep.engine.torch_private import load_library, silence_inductor
 from cate_sweep.engine.tracing import OperationTrace
 from cate_sweep.files import atomic, cache_folder, remove
 from cate_sweep.hashing import digest
@@ -95,7 +94,7 @@ def _build_library(function: TensorFunction, example: list[Tensor], folder: Path
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(folder.with_name("inductor")))
     from torch._inductor import aoti_compile_and_package
 
-    logging.getLogger("torch._inductor.ir").setLevel(logging.ERROR)  # it warns of each operation on complex numbers
+    silence_inductor()
     program = torch.export.export(_traced(function, example), tuple(example))
     with tempfile.TemporaryDirectory() as scratch, atomic(folder) as draft:
         package = f"{scratch}/step.pt2"

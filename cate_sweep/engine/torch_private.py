@@ -3,6 +3,7 @@
 A test fails if one of them disappears.
 """
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -35,3 +36,8 @@ def has_hooks(model: nn.Module) -> bool:
 def load_library(path: Path) -> Callable[[list[Tensor]], list[Tensor]]:
     """Loads a CPU library made by AOTInductor. The public loader imports all of Inductor, which takes two seconds."""
     return torch._C._aoti.AOTIModelContainerRunnerCpu(str(path), 1).run
+
+
+def silence_inductor() -> None:
+    """Keeps Inductor from logging a warning for each operation on complex numbers that it compiles."""
+    logging.getLogger("torch._inductor.ir").setLevel(logging.ERROR)

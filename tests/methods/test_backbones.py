@@ -38,7 +38,8 @@ def test_number_of_weights(backbone, shape, expected):
 @pytest.mark.parametrize(("backbone", "billions"), [("resnet18", 1.81), ("resnet34", 3.66), ("resnet50", 4.09)])
 def test_resnet_strides_give_torchvisions_count_of_products(backbone, billions):
     (stage,) = Erm(backbone=backbone, batch_size=2).stages(ALONE)
-    assert probe(stage, IMAGENET, predicts=False).products / 2e9 == pytest.approx(billions, abs=0.005)
+    cost = probe(stage, IMAGENET, predicts=False, is_built_in=True)
+    assert cost.products / 2e9 == pytest.approx(billions, abs=0.005)
 
 
 @pytest.mark.parametrize("sample", [(1, 1), (19, 5), (6, 7, 5)])
