@@ -66,7 +66,7 @@ class TrialBuilder:
         return trial
 
     def _chain(self, config: Config, split: Split) -> StageChain:
-        """Returns the config's stages for what this split offers, which are built only once."""
+        """Returns the config's stages, built once for each `Context`: whether a split has a source and domains."""
         context = context_of(split)
         if (config.key, context) not in self._chains:
             self._chains[config.key, context] = StageChain(config, context, self._pretrained)

@@ -73,6 +73,9 @@ _Target = _Definition | str  # a text names something in a library
 def code_hash(definition: Any) -> str:
     """Returns a hash of a class or function, and of all the code that it can reach.
 
+    It is hashed from its source. A definition in `__main__`, as in a notebook, is instead hashed from its compiled
+    code and the present values of the globals that it names.
+
     Raises:
         InputError: Its source cannot be read.
 

@@ -27,7 +27,7 @@ def _escape(text: str) -> str:
 
 
 def _notes(notes: list[str]) -> str:
-    """Returns the notes as a bulleted list."""
+    """Returns the notes as a bulleted list, escaped so that any Markdown in them shows literally."""
     return "\n".join(f"- {_escape(note)}" for note in notes)
 
 
