@@ -1,10 +1,11 @@
 """Works on several recordings at once. NumPy, SciPy and writing files all let other threads run."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from cate_sweep.cores import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,7 +19,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item], item_bytes
 
     `item_bytes` is the size of the largest item. The larger it is, the fewer threads there are.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     threads = max(1, min(cores, _MAX_THREADS, _MAX_BYTES // max(item_bytes, 1)))
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import torch
 
+from cate_sweep.cores import usable_cores
 from cate_sweep.engine.layers import has_bfloat16
 from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.errors import InputError
@@ -75,7 +76,7 @@ def choose_dtype(space: Space, device: Device, on_cluster: bool, earlier: object
 
 def this_machine() -> Machine:
     """Returns the resources that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return {"CPU": cores, "GPU": torch.cuda.device_count(), "memory": _USABLE_MEMORY * memory}
 

@@ -15,6 +15,7 @@ from typing import Any
 from unittest.mock import patch
 
 import cate_sweep
+from cate_sweep.cores import usable_cores
 from cate_sweep.errors import InputError
 from cate_sweep.execution import interrupts
 from cate_sweep.execution.ray_tune import preload, ray_private
@@ -62,7 +63,7 @@ def private() -> Iterator[str]:
 def embedded(preloads: bool = False) -> Iterator[None]:
     """Starts a private Ray on this machine for the length of the block. If it `preloads`, workers import PyTorch."""
     # Ray counts the cores of the machine or the container, but overlooks the share that Slurm or taskset gives.
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    allowed = usable_cores()
     cores = None if allowed == os.cpu_count() else allowed
     with private() as folder:  # which also undoes the changes to the environment
         if preloads:
