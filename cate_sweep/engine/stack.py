@@ -87,6 +87,10 @@ class Stack:
             learned = self._learner.checkpoint(place)
             yield own | learned if learned else {}
 
+    def histories(self) -> list[Arrays]:
+        """Returns each member's metrics in the epochs so far."""
+        return [self._history.of_member(place) for place in range(len(self._members))]
+
     def outcomes(self) -> Iterator[Outcome]:
         """Yields each member's outcome."""
         evaluated = self._evaluate()

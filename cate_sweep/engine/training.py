@@ -80,6 +80,10 @@ class Trainer:
         """Returns each member's state, to be given back as `Member.checkpoint`."""
         return self._in_members_order([checkpoint for stack in self._stacks for checkpoint in stack.checkpoints()])
 
+    def histories(self) -> list[Arrays]:
+        """Returns each member's metrics in the epochs so far."""
+        return self._in_members_order([history for stack in self._stacks for history in stack.histories()])
+
     def outcomes(self) -> list[Outcome]:
         """Returns each member's weights, history and predictions."""
         return self._in_members_order([each for stack in self._stacks for each in stack.outcomes()])
