@@ -1,13 +1,13 @@
 """`run` and `dry_run`: one sweep, from its search space to its results."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cate_sweep.errors import InputError
 from cate_sweep.execution.ray_tune.executor import RayExecutor
-from cate_sweep.execution.request import ExecutorName, RunRequest
+from cate_sweep.execution.request import ExecutorName, RunRequest, gpu_numbers
 from cate_sweep.space import Space, load_space
 from cate_sweep.space.loading import Overrides, name_of
 
@@ -28,6 +28,8 @@ def run(
     executor: ExecutorName = "auto",
     address: str | None = None,
     pack: int | None = None,
+    cpus: int | None = None,
+    gpus: Sequence[int] | str | None = None,
 ) -> "Results":
     """Trains the trials of a search space that its folder does not hold yet, and returns all of its results.
 
@@ -43,6 +45,8 @@ def run(
             `print`, `breakpoint()` and profilers work. "auto" uses Ray unless the whole sweep takes only seconds.
         address: A Ray cluster to join, such as "auto". By default, the sweep runs on this machine.
         pack: The number of trials to train together. By default, it follows from the models and the hardware.
+        cpus: The number of this machine's cores to use. By default, all.
+        gpus: The GPUs to use, by the numbers that `nvidia-smi` shows, such as `[0, 1]`. By default, all.
 
     Raises:
         InputError: The space, the data or a method has a mistake. Nothing was trained.
@@ -52,8 +56,8 @@ def run(
         results = cate_sweep.run("space.yaml", overrides={"params.lr": 1e-3})
         results.trials().groupby("task").accuracy.mean()
     """
-    request = _request(space, datasets, data, out, demo, overrides, executor, address, pack)
-    with RayExecutor(request.folder, address) as ray:
+    request = _request(space, datasets, data, out, demo, overrides, executor, address, pack, cpus, gpus)
+    with request.limits(), RayExecutor(request.folder, address) as ray:
         if request.is_likely_to_start_ray:
             ray.start()  # its workers then import PyTorch while this process does, and plans
         from cate_sweep.execution.sweep import Sweep
@@ -72,6 +76,8 @@ def dry_run(
     executor: ExecutorName = "auto",
     address: str | None = None,
     pack: int | None = None,
+    cpus: int | None = None,
+    gpus: Sequence[int] | str | None = None,
 ) -> str:
     """Makes every check that `run` makes, trains nothing, and returns a description of what would be trained.
 
@@ -80,8 +86,8 @@ def dry_run(
     Example:
         print(cate_sweep.dry_run("space.yaml"))
     """
-    request = _request(space, datasets, data, out, demo, overrides, executor, address, pack)
-    with RayExecutor(request.folder, address) as ray:
+    request = _request(space, datasets, data, out, demo, overrides, executor, address, pack, cpus, gpus)
+    with request.limits(), RayExecutor(request.folder, address) as ray:
         from cate_sweep.execution.sweep import Sweep
 
         return Sweep(request, ray).describe()
@@ -97,11 +103,13 @@ def _request(
     executor: str,
     address: str | None,
     pack: int | None,
+    cpus: int | None,
+    gpus: Sequence[int] | str | None,
 ) -> RunRequest:
     """Loads the search space, and returns it with the run's options. Raises `InputError` for a mistake in either."""
     space = _with_data(load_space(source, demo, overrides, datasets), data, demo)
     folder = Path(out) if out else Path("results", space.name)
-    return RunRequest(name_of(source), space, folder, demo, executor, address, pack)
+    return RunRequest(name_of(source), space, folder, demo, executor, address, pack, cpus, gpu_numbers(gpus))
 
 
 def _with_data(space: Space, data: PathLike | None, demo: bool) -> Space:

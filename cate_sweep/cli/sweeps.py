@@ -35,10 +35,14 @@ def run(
         int | None,
         typer.Option(metavar="N", help="The most trials that one worker trains together. Automatic by default."),
     ] = None,
+    cpus: Annotated[int | None, typer.Option(metavar="N", help="Use only N of this machine's cores.")] = None,
+    gpus: Annotated[
+        str | None, typer.Option(metavar="0,1", help="Use only these GPUs, as nvidia-smi numbers them.")
+    ] = None,
 ) -> None:
     """Train the trials of a search space. Running it again trains only what is missing."""
     options: dict[str, Any] = {"data": data, "out": out, "demo": demo, "overrides": overrides or ()}
-    options |= {"executor": executor, "address": address, "pack": pack}
+    options |= {"executor": executor, "address": address, "pack": pack, "cpus": cpus, "gpus": gpus}
     if dry_run:
         print(cate_sweep.dry_run(space, **options))
         return

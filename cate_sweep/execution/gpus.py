@@ -1,11 +1,15 @@
-"""Finding this machine's NVIDIA GPUs, and saying why PyTorch cannot use them if it cannot."""
+"""Finding and choosing this machine's NVIDIA GPUs, and saying why PyTorch cannot use them if it cannot."""
 
 import os
 import re
 import subprocess
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import torch
 
@@ -14,6 +18,8 @@ from cate_sweep.errors import InputError
 _LOWEST_DRIVER = {"12": 525, "13": 580}  # for each major version of CUDA
 _OLDER_BUILD = "install PyTorch's build for CUDA 12.6 (cu126)"
 _NO_DEVICES = 6  # the exit status of nvidia-smi where a scheduler or a container hides them all
+
+_chosen: ContextVar[Sequence[int]] = ContextVar("chosen_gpus", default=())
 
 
 class Driver(NamedTuple):
@@ -24,9 +30,9 @@ class Driver(NamedTuple):
     error: str | None = None  # where the machine has a GPU, but the driver does not answer
 
 
-def query_driver() -> Driver:
-    """Returns the GPUs and the driver's version or error, from `nvidia-smi`. Without that program there is no GPU."""
-    command = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+def query_driver(field: str = "name") -> Driver:
+    """Returns a field of each GPU, and the driver's version or error. Without `nvidia-smi` there is no GPU."""
+    command = ["nvidia-smi", f"--query-gpu={field},driver_version", "--format=csv,noheader"]
     try:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=60)
     except OSError:
@@ -40,13 +46,55 @@ def query_driver() -> Driver:
     return Driver([name.strip() for name, _, _ in rows], rows[0][2].strip() if rows else None)
 
 
+def usable_gpus() -> Sequence[int]:
+    """Returns PyTorch's numbers of the GPUs that this run may use."""
+    return _chosen.get() or range(torch.cuda.device_count())
+
+
+@contextmanager
+def limited_to_gpus(numbers: Sequence[int]) -> Iterator[None]:
+    """Keeps this process, and each one that it starts, on the GPUs that `nvidia-smi` shows under these numbers.
+
+    CUDA reads `CUDA_VISIBLE_DEVICES` once in a process's life. So it starts here first, and this process keeps its view
+    of all GPUs and only changes its current one. Raises `InputError` for a GPU that it cannot see.
+    """
+    visible = _visible_gpus()
+    if missing := [number for number in numbers if number not in visible]:
+        cause = f"there is no GPU {missing[0]} to use here"
+        if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+            cause += f", where CUDA_VISIBLE_DEVICES is '{allowed}'"
+        choice = f"Choose from {','.join(map(str, visible))}, as nvidia-smi numbers them."
+        raise InputError(f"--gpus: {cause}. {choice if visible else gpu_problem() or 'Leave out --gpus.'}")
+    indices, uuids = zip(*(visible[number] for number in numbers), strict=True)
+    token = _chosen.set(indices)
+    try:
+        with torch.cuda.device(indices[0]), patch.dict(os.environ, CUDA_VISIBLE_DEVICES=",".join(uuids)):
+            yield
+    finally:
+        _chosen.reset(token)
+
+
+def _visible_gpus() -> dict[int, tuple[int, str]]:
+    """Returns PyTorch's number and the UUID of each GPU that it sees, by the number that `nvidia-smi` shows.
+
+    The two numbers differ under `CUDA_VISIBLE_DEVICES`, and where CUDA puts a faster GPU first.
+    """
+    with warnings.catch_warnings(action="ignore"):
+        if not torch.cuda.is_available():
+            return {}
+        torch.cuda.init()
+    indices = {f"GPU-{torch.cuda.get_device_properties(index).uuid}": index for index in usable_gpus()}
+    listed = (row.split(", ") for row in query_driver("index,uuid").gpus)
+    return {int(number): (indices[uuid], uuid) for number, uuid in listed if uuid in indices}
+
+
 def gpu_problem() -> str | None:
     """Returns the cause and the fix if this machine has a GPU that PyTorch cannot train on, or else None."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return None
     with warnings.catch_warnings(action="ignore"):  # PyTorch's own are long, and do not stop it
         if torch.cuda.is_available():
-            return next(filter(None, map(_missing_kernels, range(torch.cuda.device_count()))), None)
+            return next(filter(None, map(_missing_kernels, usable_gpus())), None)
         return _why_unavailable(query_driver())
 
 

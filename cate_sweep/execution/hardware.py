@@ -12,7 +12,7 @@ from cate_sweep.cores import usable_cores
 from cate_sweep.engine.layers import has_bfloat16
 from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.errors import InputError
-from cate_sweep.execution.gpus import gpu_problem, require_usable_gpus
+from cate_sweep.execution.gpus import gpu_problem, require_usable_gpus, usable_gpus
 from cate_sweep.execution.ray_tune.machines import Machine
 from cate_sweep.space import Space
 
@@ -78,7 +78,7 @@ def this_machine() -> Machine:
     """Returns the resources that this process may use."""
     cores = usable_cores()
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return {"CPU": cores, "GPU": torch.cuda.device_count(), "memory": _USABLE_MEMORY * memory}
+    return {"CPU": cores, "GPU": len(usable_gpus()), "memory": _USABLE_MEMORY * memory}
 
 
 def capacity(machines: Sequence[Machine], device: Device) -> Capacity:
@@ -98,7 +98,7 @@ def _gpu_memory() -> float:
     """Returns the bytes of this machine's smallest GPU, or those of a T4 if it has none."""
     if not torch.cuda.is_available():
         return _UNSEEN_GPU_BYTES
-    return min(torch.cuda.get_device_properties(index).total_memory for index in range(torch.cuda.device_count()))
+    return min(torch.cuda.get_device_properties(index).total_memory for index in usable_gpus())
 
 
 def _able_to_train(machines: Sequence[Machine], device: Device) -> list[Machine]:

@@ -1,9 +1,13 @@
 """What the caller of `run` or `dry_run` has asked for, checked as far as that is possible without any data."""
 
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
+from cate_sweep.cores import usable_cores
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.space import Space
 
@@ -21,6 +25,8 @@ class RunRequest:
     executor: str
     address: str | None
     pack: int | None
+    cpus: int | None = None
+    gpus: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if any(place.is_file() for place in (self.folder, *self.folder.parents)):
@@ -31,6 +37,34 @@ class RunRequest:
             raise InputError(f"There is no executor '{self.executor}'. {suggest(self.executor, names)}")
         if self.executor == "local" and self.address:
             raise InputError("--executor local trains in this process, and --address on a cluster. Give one of them.")
+        self._check_limits()
+
+    def _check_limits(self) -> None:
+        if self.address and (self.cpus is not None or self.gpus):
+            raise InputError(
+                "--cpus and --gpus limit a run on this machine, and --address trains on a cluster. Leave them out, "
+                "and limit the cluster where it starts."
+            )
+        if self.cpus is not None and sys.platform != "linux":
+            raise InputError("--cpus needs Linux, since no other system can keep a process on some cores.")
+        if self.cpus is not None and (isinstance(self.cpus, bool) or self.cpus not in range(1, usable_cores() + 1)):
+            raise InputError(f"--cpus takes a number of cores, from 1 to {usable_cores()} here, not {self.cpus!r}.")
+        if self.gpus and self.space.device == "cpu":
+            raise InputError(f"{self.name} has device: cpu. Leave out --gpus, or add --set device=cuda.")
+
+    @contextmanager
+    def limits(self) -> Iterator[None]:
+        """Keeps the block to the cores and GPUs that were asked for."""
+        with ExitStack() as stack:  # The imports are late, since they load PyTorch.
+            if self.cpus:
+                from cate_sweep.execution.cpus import limited_to_cores
+
+                stack.enter_context(limited_to_cores(int(self.cpus)))
+            if self.gpus:
+                from cate_sweep.execution.gpus import limited_to_gpus
+
+                stack.enter_context(limited_to_gpus(self.gpus))
+            yield
 
     @property
     def needs_ray(self) -> bool:
@@ -43,3 +77,18 @@ class RunRequest:
         has_built_in_data = any(name not in self.space.datasets for name in self.space.dataset_names)
         is_large = self.executor == "auto" and has_built_in_data and self.space.data is not None
         return (self.needs_ray or is_large) and not (self.folder / "plan.parquet").exists()
+
+
+def gpu_numbers(gpus: Sequence[int] | str | None) -> list[int] | None:
+    """Returns the numbers in a list, or in text such as "0,1". Raises `InputError` unless they are distinct GPUs."""
+    if gpus is None:
+        return None
+    if not isinstance(gpus, Sequence):
+        raise InputError(f"gpus takes a list of the GPUs' numbers, such as [0, 1], not {gpus!r}.")
+    words = [str(word).strip() for word in (gpus.split(",") if isinstance(gpus, str) else gpus)]
+    if not words or not all(map(str.isdecimal, words)) or len(set(map(int, words))) < len(words):
+        raise InputError(
+            f"--gpus takes the numbers that nvidia-smi shows, each once, such as 0,1, not {gpus!r}. "
+            "To train without a GPU, use --set device=cpu."
+        )
+    return list(map(int, words))
