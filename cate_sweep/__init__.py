@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 _MODULES = {
     "run": "api",
     "dry_run": "api",
+    "status": "watching.reading",
     "Results": "store",
     "summarize": "report",
     "write_report": "report",
@@ -59,6 +60,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from cate_sweep.report import summarize as summarize
     from cate_sweep.report import write_report as write_report
     from cate_sweep.store import Results as Results
+    from cate_sweep.watching.reading import status as status
 else:
     __all__ = list(_MODULES)
 

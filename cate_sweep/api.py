@@ -30,6 +30,7 @@ def run(
     pack: int | None = None,
     cpus: int | None = None,
     gpus: Sequence[int] | str | None = None,
+    tensorboard: bool = False,
 ) -> "Results":
     """Trains the trials of a search space that its folder does not hold yet, and returns all of its results.
 
@@ -47,6 +48,7 @@ def run(
         pack: The number of trials to train together. By default, it follows from the models and the hardware.
         cpus: The number of this machine's cores to use. By default, all.
         gpus: The GPUs to use, by the numbers that `nvidia-smi` shows, such as `[0, 1]`. By default, all.
+        tensorboard: Whether to write curves and hyperparameters into `tensorboard/` in the folder of the results.
 
     Raises:
         InputError: The space, the data or a method has a mistake. Nothing was trained.
@@ -56,7 +58,7 @@ def run(
         results = cate_sweep.run("space.yaml", overrides={"params.lr": 1e-3})
         results.trials().groupby("task").accuracy.mean()
     """
-    request = _request(space, datasets, data, out, demo, overrides, executor, address, pack, cpus, gpus)
+    request = _request(space, datasets, data, out, demo, overrides, executor, address, pack, cpus, gpus, tensorboard)
     with request.limits(), RayExecutor(request.folder, address) as ray:
         if request.is_likely_to_start_ray:
             ray.start()  # its workers then import PyTorch while this process does, and plans
@@ -78,6 +80,7 @@ def dry_run(
     pack: int | None = None,
     cpus: int | None = None,
     gpus: Sequence[int] | str | None = None,
+    tensorboard: bool = False,
 ) -> str:
     """Makes every check that `run` makes, trains nothing, and returns a description of what would be trained.
 
@@ -86,7 +89,7 @@ def dry_run(
     Example:
         print(cate_sweep.dry_run("space.yaml"))
     """
-    request = _request(space, datasets, data, out, demo, overrides, executor, address, pack, cpus, gpus)
+    request = _request(space, datasets, data, out, demo, overrides, executor, address, pack, cpus, gpus, tensorboard)
     with request.limits(), RayExecutor(request.folder, address) as ray:
         from cate_sweep.execution.sweep import Sweep
 
@@ -105,11 +108,16 @@ def _request(
     pack: int | None,
     cpus: int | None,
     gpus: Sequence[int] | str | None,
+    tensorboard: bool,
 ) -> RunRequest:
     """Loads the search space, and returns it with the run's options. Raises `InputError` for a mistake in either."""
-    space = _with_data(load_space(source, demo, overrides, datasets), data, demo)
+    texts = None if isinstance(overrides, Mapping) and overrides else list(overrides)
+    space = _with_data(load_space(source, demo, texts or overrides, datasets), data, demo)
     folder = Path(out) if out else Path("results", space.name)
-    return RunRequest(name_of(source), space, folder, demo, executor, address, pack, cpus, gpu_numbers(gpus))
+    if isinstance(source, Mapping) or datasets:
+        texts = None
+    options = executor, address, pack, cpus, gpu_numbers(gpus), tensorboard
+    return RunRequest(name_of(source), space, folder, demo, *options, texts)
 
 
 def _with_data(space: Space, data: PathLike | None, demo: bool) -> Space:

@@ -23,3 +23,8 @@ def suggest(word: object, known: Iterable[object]) -> str:
     if nearest := get_close_matches(str(word).lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names[:40])}{', ...' if len(names) > 40 else ''}."
+
+
+def printable(line: str) -> str:
+    """Returns a line with its control characters escaped, so that a user's text cannot steer a terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line)

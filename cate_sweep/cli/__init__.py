@@ -6,8 +6,8 @@ import sys
 
 import typer
 
-from cate_sweep.cli import data, doctor, inference, results, sweeps
-from cate_sweep.errors import Incomplete, InputError
+from cate_sweep.cli import data, doctor, inference, results, status, sweeps
+from cate_sweep.errors import Incomplete, InputError, printable
 
 app = typer.Typer(
     help="Hyperparameter and ablation sweeps of EEG decoders.",
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (
     sweeps.run,
+    status.status,
     results.summarize,
     results.report,
     inference.export,
@@ -53,6 +54,6 @@ def main() -> None:
 
 def _exit_with(status: int, message: object) -> None:
     """Prints an error to standard error, with control characters escaped, and exits with this status."""
-    text = "".join(letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1] for letter in str(message))
+    text = "\n".join(map(printable, str(message).split("\n")))
     print(f"Error: {text}", file=sys.stderr)
     sys.exit(status)

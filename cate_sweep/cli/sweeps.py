@@ -39,10 +39,20 @@ def run(
     gpus: Annotated[
         str | None, typer.Option(metavar="0,1", help="Use only these GPUs, as nvidia-smi numbers them.")
     ] = None,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Write curves and hyperparameters into tensorboard/ in the results.")
+    ] = False,
 ) -> None:
     """Train the trials of a search space. Running it again trains only what is missing."""
     options: dict[str, Any] = {"data": data, "out": out, "demo": demo, "overrides": overrides or ()}
-    options |= {"executor": executor, "address": address, "pack": pack, "cpus": cpus, "gpus": gpus}
+    options |= {
+        "executor": executor,
+        "address": address,
+        "pack": pack,
+        "cpus": cpus,
+        "gpus": gpus,
+        "tensorboard": tensorboard,
+    }
     if dry_run:
         print(cate_sweep.dry_run(space, **options))
         return

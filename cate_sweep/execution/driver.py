@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from cate_sweep.execution.job import Finished, Job
 from cate_sweep.execution.logs import MODELS_LOG, RAY_LOG, LogFile
 from cate_sweep.execution.messages import Completed, Failed, Message, Notice, Printed, Progress
+from cate_sweep.execution.monitor import Monitor
 from cate_sweep.execution.packing import Pack, Packer
-from cate_sweep.execution.progress import Display, Tally
+from cate_sweep.execution.progress import Tally
 from cate_sweep.execution.queue import Queue
 from cate_sweep.execution.rows import Result, tables
 from cate_sweep.methods.registry import user_files
@@ -32,8 +33,8 @@ class Driver:
         failures: The trials that were given up, each with the text of its error.
     """
 
-    def __init__(self, plan: Plan, store: Store, trials: Iterable[Trial], packer: Packer, display: Display) -> None:
-        self._plan, self._store, self._costs, self._display = plan, store, plan.costs, display
+    def __init__(self, plan: Plan, store: Store, trials: Iterable[Trial], packer: Packer, monitor: Monitor) -> None:
+        self._plan, self._store, self._costs, self._monitor = plan, store, plan.costs, monitor
         self._stages, self._checkpoints = Stages(store.folder), Checkpoints(store.folder)
         self._queue = Queue(self._stages, plan.costs, packer)
         self._trials: defaultdict[str, list[Trial]] = defaultdict(list)  # unfinished, by their last stage run's id
@@ -57,6 +58,7 @@ class Driver:
 
     def job(self, pack: Pack) -> Job:
         """Returns what a worker needs to train a pack, including its parents' weights and any checkpoints."""
+        self._monitor.pack_started(pack)
         stage_runs = pack.stage_runs
         parents = {stage_run.parent.id for stage_run in stage_runs if stage_run.parent}
         embedded = (
@@ -89,12 +91,13 @@ class Driver:
                 log.warning("%s", text)
 
     def _record_progress(self, pack: Pack, progress: Progress) -> None:
-        """Takes a running pack's progress: it stores any checkpoints, and updates the display."""
+        """Takes a running pack's progress: it stores any checkpoints, and shows its curves."""
         self._shares[pack] = progress.share
         for stage_run, checkpoint in zip(pack.stage_runs, progress.checkpoints or (), strict=False):
             if checkpoint:  # It is empty if the model's state cannot be saved as arrays.
                 self._checkpoints.write(stage_run.id, checkpoint)
                 pack.attempts = 0  # a pack that makes progress may outlast any number of lost machines
+        self._monitor.pack_progressed(pack, progress, self._trials)
         self._show()
 
     def _finish(self, pack: Pack, finished: list[Finished]) -> None:
@@ -117,6 +120,8 @@ class Driver:
             self._checkpoints.discard(stage_run.id)
         self._plan.scores_by_clip |= {result.trial.id: result.validation_score_by_clip for result in results}
         self.failures += failed
+        self._monitor.pack_stored(pack, [outcome.history for outcome in finished], results)
+        self._monitor.pack_ended(pack, failed[-1][1] if failed else None)
         scores = {result.trial.id: result.validation_score for result in results}
         self._close(pack, pack.stage_runs, scores | {trial.id: None for trial, _ in failed})
 
@@ -128,6 +133,7 @@ class Driver:
         lost = self._queue.fail(pack)
         trials = [trial for stage_run in lost for trial in self._trials.pop(stage_run.id, [])]
         self.failures += [(trial, error) for trial in trials]
+        self._monitor.pack_ended(pack, error if trials else None)
         self._close(pack, lost, {trial.id: None for trial in trials})
 
     def _close(self, pack: Pack, ended: list[StageRun], scores: Scores) -> None:
@@ -156,11 +162,11 @@ class Driver:
         return weights
 
     def _show(self) -> None:
-        """Updates the display. The share that is done is weighted by each stage run's estimated time."""
+        """Shows the counts. The share that is done is weighted by each stage run's estimated time."""
         running = (
             len(pack.stage_runs) * self._costs.seconds(pack.stage_runs[0]) * share
             for pack, share in self._shares.items()
         )
         share = (self._seconds_done + sum(running)) / (self._queue.seconds or 1)
         planned, failed = len(self._plan.trials), len(self.failures)
-        self._display.show(Tally(planned - self._n_unfinished - failed, planned, failed, share))
+        self._monitor.count(Tally(planned - self._n_unfinished - failed, planned, failed, share))

@@ -1,5 +1,6 @@
 """What a worker tells the driver while it trains a pack. The last message is `Completed` or `Failed`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cate_sweep.engine.pack import Arrays
@@ -8,9 +9,10 @@ from cate_sweep.execution.job import Finished
 
 @dataclass(frozen=True)
 class Progress:
-    """The share of the pack's epochs that are done, and now and then a checkpoint of each member."""
+    """The share of the pack's epochs that are done, each member's curves, and now and then its checkpoint."""
 
     share: float
+    histories: Sequence[Arrays] = ()  # Estimators have none.
     checkpoints: list[Arrays] | None = None
 
 

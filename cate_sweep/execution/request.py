@@ -27,6 +27,8 @@ class RunRequest:
     pack: int | None
     cpus: int | None = None
     gpus: Sequence[int] | None = None
+    tensorboard: bool = False
+    overrides: Sequence[str] | None = None  # as `--set` takes them; None if the space is more than a file and such text
 
     def __post_init__(self) -> None:
         if any(place.is_file() for place in (self.folder, *self.folder.parents)):
@@ -65,6 +67,23 @@ class RunRequest:
 
                 stack.enter_context(limited_to_gpus(self.gpus))
             yield
+
+    @property
+    def arguments(self) -> list[str] | None:
+        """The arguments of `cate-sweep run`, but for `--out`, that repeat this run. None if only Python can."""
+        if self.overrides is None:
+            return None
+        options = [
+            ("--data", None if self.demo else self.space.data),
+            *(("--set", text) for text in self.overrides),
+            ("--executor", None if self.executor == "auto" else self.executor),
+            ("--address", self.address),
+            ("--pack", self.pack),
+            ("--cpus", self.cpus),
+            ("--gpus", ",".join(map(str, self.gpus or ()))),
+        ]
+        flags = [flag for flag, is_set in (("--demo", self.demo), ("--tensorboard", self.tensorboard)) if is_set]
+        return [self.name, *flags, *(word for option, value in options if value for word in (option, str(value)))]
 
     @property
     def needs_ray(self) -> bool:

@@ -9,8 +9,8 @@ from cate_sweep.execution.driver import Driver
 from cate_sweep.execution.executor import Executor, is_less_work_than_starting_ray
 from cate_sweep.execution.hardware import capacity, choose_device, choose_dtype
 from cate_sweep.execution.local import LocalExecutor
+from cate_sweep.execution.monitor import Monitor
 from cate_sweep.execution.packing import Packer
-from cate_sweep.execution.progress import Display
 from cate_sweep.execution.ray_tune.executor import RayExecutor
 from cate_sweep.execution.request import RunRequest
 from cate_sweep.files import atomic
@@ -55,26 +55,26 @@ class Sweep:
             remaining = remaining_trials(plan, folder, store.finished())
             store.write_plan(plan.stored())
             _write_space(plan, folder / "sweep.yaml")
-            try:
-                failures = self._train(store, remaining) if remaining else []
-            finally:
-                store.write_plan(stored := plan.stored())
-                store.merge(stored)
+            with Monitor(self._request, plan, remaining) as monitor:
+                try:
+                    failures = self._train(store, remaining, monitor) if remaining else []
+                finally:
+                    store.write_plan(stored := plan.stored())
+                    store.merge(stored)
             return report_completion(Results(folder), plan, len(remaining), failures)
 
-    def _train(self, store: Store, trials: list[Trial]) -> list[tuple[Trial, str]]:
+    def _train(self, store: Store, trials: list[Trial], monitor: Monitor) -> list[tuple[Trial, str]]:
         """Trains these trials while showing progress, and returns those that failed, each with its error."""
         plan, executor = self._plan, self._choose_executor()
         debugging = self._request.executor == "local"
-        with Display(bar=not debugging) as display:  # a bar would draw over a debugger's prompt
-            machines = self._cluster or executor.machines()
-            if self._device == "cuda" and self._cluster is None and not machines[0].get("GPU"):
-                raise InputError("PyTorch finds a GPU here, but Ray does not. Use --executor local.")
-            room = capacity(machines, self._device)
-            packer = Packer(plan.workload, plan.costs, self._device, room, self._request.pack, debugging)
-            driver = Driver(plan, store, trials, packer, display)
-            executor.execute(driver, packer.slots)
-            return driver.failures
+        machines = self._cluster or executor.machines()
+        if self._device == "cuda" and self._cluster is None and not machines[0].get("GPU"):
+            raise InputError("PyTorch finds a GPU here, but Ray does not. Use --executor local.")
+        room = capacity(machines, self._device)
+        packer = Packer(plan.workload, plan.costs, self._device, room, self._request.pack, debugging)
+        driver = Driver(plan, store, trials, packer, monitor)
+        executor.execute(driver, packer.slots)
+        return driver.failures
 
     def _choose_executor(self) -> Executor:
         """Returns the executor that was asked for. Under "auto", a tiny sweep trains locally and any other on Ray."""

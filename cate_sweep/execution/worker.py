@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+import numpy as np
 import torch
 
 from cate_sweep.engine.generators import preserved_generators
+from cate_sweep.engine.pack import Arrays
 from cate_sweep.engine.training import Trainer
 from cate_sweep.estimators import is_estimator
 from cate_sweep.execution.gpus import require_usable_gpus
@@ -52,14 +54,20 @@ def train(job: Job) -> Iterator[Message]:
                 yield Notice(trainer.notices.pop(0))
             now = time.monotonic()
             if share < 1 and now - saved >= job.checkpoint_seconds:
-                yield Progress(share, trainer.checkpoints())
+                yield Progress(share, _histories(trainer), trainer.checkpoints())
                 reported = saved = time.monotonic()
             elif share < 1 and now - reported >= _PROGRESS_SECONDS:
-                yield Progress(share)
+                yield Progress(share, _histories(trainer))
                 reported = now
         outcomes = trainer.outcomes()
     yield from map(Notice, trainer.notices)
     yield Completed([result_of(job, *pair) for pair in zip(job.stage_runs, outcomes, strict=True)])
+
+
+def _histories(trainer: "Trainer | Fitter") -> list[Arrays]:
+    """Returns each network's metrics in the epochs that it has finished with a finite loss."""
+    histories = trainer.histories() if isinstance(trainer, Trainer) else []
+    return [{name: values[np.isfinite(each["loss"])] for name, values in each.items()} for each in histories]
 
 
 def _trainer(job: Job) -> "Trainer | Fitter":

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from cate_sweep.errors import InputError
+from cate_sweep.folders import find_sweep
 from cate_sweep.store import lookup, notes
 from cate_sweep.store.format import Kind, file_of
 from cate_sweep.store.manifest import StoredPlan
@@ -23,7 +23,7 @@ class Results:
     """
 
     def __init__(self, folder: str | Path | None = None) -> None:
-        self.folder = _find_sweep(Path(folder or "results"))
+        self.folder = find_sweep(folder)
         with lookup.reading(plan_file := file_of(self.folder, "plan")):
             self.plan = StoredPlan.read(plan_file)
 
@@ -59,12 +59,3 @@ class Results:
             except FileNotFoundError:  # a running sweep has just merged its parts
                 continue
             return self.plan.relabel(table) if kind == "trials" else table
-
-
-def _find_sweep(folder: Path) -> Path:
-    """Returns the folder if it is a sweep, or else the newest sweep in it. Raises `InputError` if there is none."""
-    if file_of(folder, "plan").exists():
-        return folder
-    if plans := list(folder.glob("*/plan.parquet")):
-        return max(plans, key=lambda plan: plan.stat().st_mtime_ns).parent
-    raise InputError(f"{folder} holds no sweep. Name a sweep's folder, or start one with 'cate-sweep run'.")

@@ -1,0 +1,1 @@
+"""Writes curves and hyperparameters for TensorBoard. Only this folder touches tensorboardX."""
