@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +19,10 @@ from cate_sweep.data.recording import Recording
 from cate_sweep.files import cache_folder
 from cate_sweep.hashing import digest
 
-T = TypeVar("T")
 _CLASSES: dict[str, Any] = {kind.__name__: kind for kind in (Corpus, Origin, Recording, ArrayFile)}
 
 
-def cached(read: Callable[..., T], path: Path, *options: object, also: Iterable[Path] = ()) -> T:
+def cached[T](read: Callable[..., T], path: Path, *options: object, also: Iterable[Path] = ()) -> T:
     """Returns `read(path, *options)`, from the cache if the file is unchanged.
 
     `read` returns what `store_entry` takes. `also` are the other files that it opens. A recording's samples are moved

@@ -3,18 +3,16 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from cate_sweep.cores import usable_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MAX_THREADS = 8
 _MAX_BYTES = 2**30  # All threads together get at most this much input, since each makes a few copies of its share.
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item], item_bytes: int) -> Iterator[Result]:
+def in_threads[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], item_bytes: int
+) -> Iterator[Result]:
     """Yields each item's result in order, working only as far ahead as there are threads.
 
     `item_bytes` is the size of the largest item. The larger it is, the fewer threads there are.

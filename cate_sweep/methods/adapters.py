@@ -4,7 +4,7 @@ import inspect
 import json
 import warnings
 from collections.abc import Collection, Mapping
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from pydantic import JsonValue, create_model
 
@@ -34,10 +34,9 @@ class Adapter(Method):
         return {self.keywords[name][0]: _like(self.keywords[name][1], value) for name, value in changed.items()}
 
 
-AdapterT = TypeVar("AdapterT", bound=Adapter)
-
-
-def adapt(base: type[AdapterT], definition: Definition, defaults: Mapping[str, Any]) -> type[AdapterT]:
+def adapt[AdapterT: Adapter](
+    base: type[AdapterT], definition: Definition, defaults: Mapping[str, Any]
+) -> type[AdapterT]:
     """Returns a subclass of `base` that has the parameter `signal`, and one for each argument in `defaults`.
 
     An argument whose default is no plain value, such as a class, gets none. One whose name is taken, by the base or

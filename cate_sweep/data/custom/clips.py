@@ -1,14 +1,12 @@
 """Works out which rows of a feature table form a clip, so that they stay on one side of every split."""
 
 from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 
 from cate_sweep.data.formats.table import Table
 from cate_sweep.data.sessions import Session, parse_session, whole_number
 
-T = TypeVar("T")
 Rows = list[tuple[int, dict[str, str]]]  # each row's number, and its cells other than features
 
 
@@ -57,7 +55,7 @@ def _named_clips(table: Table, rows: Rows, members: list[int]) -> list[list[int]
     return _in_order(windows, list(clips))
 
 
-def _in_order(items: list[T], names: list[str]) -> list[T]:
+def _in_order[T](items: list[T], names: list[str]) -> list[T]:
     """Sorts the items by their names where all of these are whole numbers, and otherwise keeps their order."""
     numbers = [whole_number(name) for name in names]
     return items if None in numbers else [items[at] for at in np.argsort(np.array(numbers), kind="stable")]
