@@ -101,7 +101,10 @@ class Decoder:
         card = self.card
         if method_name is None and card.method not in BUILT_IN:
             where = "path/to/" if names_file(card.method) else ""
-            raise InputError(f"This model is of your own method. Name it with --method {where}{card.method}")
+            raise InputError(
+                "This model's method is not built in, and its code is run only if you name it. "
+                f"If you trust that code, add --method {where}{card.method}"
+            )
         method = find_method(method_name or card.method)
         model = self.build(method.parse(card.params, card.method)) if _is_same_method(card, method) else None
         if not (model and self._matches_reference(model)):

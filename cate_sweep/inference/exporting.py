@@ -18,6 +18,7 @@ from cate_sweep.planning.chain import context_of
 from cate_sweep.planning.trials import Trial
 from cate_sweep.space import Space, load_space
 from cate_sweep.store import Results
+from cate_sweep.store.format import SPACE_FILE
 
 _TOLERANCE = 1e-3  # the most by which a probability may differ from the stored one
 
@@ -72,7 +73,7 @@ def _decoder(results: Results, trial_id: str, method: str | None) -> Decoder:
     if not rows or rows[0]["status"] != "ok":
         raise InputError(f"Trial {trial_id} {'diverged' if rows else 'has not run'}, so it has no model.")
     (row,) = rows
-    space = load_space(results.folder / "sweep.yaml")
+    space = load_space(results.folder / SPACE_FILE)
     try:
         trial = rebuild_trial(results, space, trial_id, method)
     except InputError as error:
@@ -108,7 +109,7 @@ def _mention_copy(results: Results, row: dict) -> str:
     copy = results.folder / "code" / row["method_revision"].rpartition("+")[2] / row["method"]
     if not copy.parent.is_dir():
         return ""
-    return f" To use the method as it was trained, add --method {shlex.quote(str(copy))}"
+    return f"\nThe folder keeps the method as it was trained. If you trust it, add --method {shlex.quote(str(copy))}"
 
 
 def _card(space: Space, trial: Trial, row: dict) -> Card:

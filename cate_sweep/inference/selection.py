@@ -1,10 +1,11 @@
 """Finds the stored trial that a user means, and rebuilds its config and its split."""
 
+import shlex
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow.compute as pc
 
+from cate_sweep.data.custom.reader import UserReader
 from cate_sweep.data.sessions import parse_session
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.inference.first_release import as_first_released
@@ -12,8 +13,11 @@ from cate_sweep.planning.builder import TrialBuilder
 from cate_sweep.planning.config import schema_of
 from cate_sweep.planning.trials import Trial
 from cate_sweep.preprocessing.parameters import Preprocessing
+from cate_sweep.source_code import is_trusted
+from cate_sweep.source_code.consent import was_run
 from cate_sweep.space import Space
 from cate_sweep.store import Results
+from cate_sweep.store.format import SPACE_FILE
 
 _KEYS = ["study", "config", "task", "subject", "session", "fold", "seed", "trial"]
 
@@ -57,8 +61,9 @@ def rebuild_trial(results: Results, space: Space, trial_id: str, method: str | N
     study = next(each for each in manifest.studies if each.name == member["study"])
     swept = study.configs[member["config"]]
     name = method or (space.method_named(swept["method"]) if "method" in swept else space.method[0])
-    if not method and Path(name).resolve().is_relative_to((results.folder / "code").resolve()):
-        raise InputError(f"{name} is stored with the results, and is run only if you name it with --method.")
+    if not method:
+        _check_method_is_trusted(results, name)
+    _check_readers_are_trusted(results, space)
     config = schema_of(name, space).parse(name, space.params | swept, "sweep.yaml")
     if manifest.engine_revision == 0:
         config = replace(config, protocol=as_first_released(config.protocol))
@@ -71,3 +76,22 @@ def rebuild_trial(results: Results, space: Space, trial_id: str, method: str | N
         if all(str(member.get(key)) == str(value) for key, value in trial.coordinates.items()):
             return trial
     raise InputError(f"The data has changed since {results.folder} ran. Run the sweep again.")
+
+
+def _check_method_is_trusted(results: Results, name: str) -> None:
+    """Raises `InputError` if a folder, which may be a stranger's, names a method that this user has never run."""
+    if ":" in name and not is_trusted(name):
+        raise InputError(
+            f"{results.folder} names a method that you have not run on this machine, so it is run only if you name it. "
+            f"If you trust that code, add --method {shlex.quote(name)}"
+        )
+
+
+def _check_readers_are_trusted(results: Results, space: Space) -> None:
+    """Raises `InputError` if a folder's data would be read by code that this user has never run."""
+    for dataset in map(space.datasets.get, space.dataset_names):
+        if isinstance(dataset, UserReader) and not was_run(*dataset.code):
+            raise InputError(
+                f"{results.folder} reads its data with {dataset.code[0]}, which you have not run on this machine. If "
+                f"you trust that code, first run: cate-sweep data check {shlex.quote(str(results.folder / SPACE_FILE))}"
+            )

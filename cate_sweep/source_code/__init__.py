@@ -1,6 +1,6 @@
 """Loads a user's Python files, and hashes code by what it does rather than by how it is written."""
 
-from cate_sweep.source_code.definitions import Definition, find_definition, name_definition, names_file
+from cate_sweep.source_code.definitions import Definition, find_definition, is_trusted, name_definition, names_file
 from cate_sweep.source_code.packages import package_hash
 from cate_sweep.source_code.reachable import code_hash, files_hash
 from cate_sweep.source_code.user_files import UserFiles, files_of, load_file, place_of
@@ -12,6 +12,7 @@ __all__ = [
     "files_hash",
     "files_of",
     "find_definition",
+    "is_trusted",
     "load_file",
     "name_definition",
     "names_file",

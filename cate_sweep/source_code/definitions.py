@@ -8,6 +8,7 @@ from typing import Any
 
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.hashing import digest
+from cate_sweep.source_code.consent import remember_as_run, was_run
 from cate_sweep.source_code.live import live_hash
 from cate_sweep.source_code.packages import package_hash
 from cate_sweep.source_code.reachable import code_hash
@@ -40,6 +41,7 @@ def find_definition(name: str) -> Definition:
         InputError: There is no such thing, or its file or module fails.
     """
     place, _, attribute = name.rpartition(":")
+    remember_as_run(_place(name), attribute)
     if name in _passed:
         return Definition(_passed[name], attribute, None, live_hash(_passed[name]))
     files = load_file(Path(place)) if names_file(name) else None
@@ -52,6 +54,17 @@ def find_definition(name: str) -> Definition:
     if place == "__main__":
         return Definition(value, attribute, None, live_hash(value))
     return Definition(value, attribute, files, _packages_hash(value, [] if files else [place]))
+
+
+def is_trusted(name: str) -> bool:
+    """Whether this user has already had `find_definition` run what a name means."""
+    return was_run(_place(name), name.rpartition(":")[2])
+
+
+def _place(name: str) -> Path | str:
+    """Returns the file or the module that a name points into."""
+    place = name.rpartition(":")[0]
+    return Path(place) if names_file(name) else place
 
 
 def name_definition(value: Any) -> str:

@@ -15,6 +15,9 @@ VERSION = 2  # a reader of format 1 would take folds, shuffled labels and named 
 VERSION_KEY = b"cate_sweep.format_version"
 _COLUMNS_KEY = b"cate_sweep.columns_crc32"  # Parquet has checksums for values, but none for names and types
 
+SPACE_FILE = "sweep.yaml"
+REPORT_FILES = REPORT, FIGURES = "report.html", "report-figures"
+
 Kind = Literal["trials", "epochs", "predictions", "embeddings"]
 
 METRICS = ("accuracy", "balanced_accuracy", "precision", "f1", "auroc", "auprc", "kappa", "average_precision")

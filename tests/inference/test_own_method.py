@@ -90,7 +90,7 @@ def test_after_an_edit_the_sweeps_copy_serves_but_only_when_it_is_named(study, c
     (revision,) = set(Results(study / "sweep").trials().method_revision)
     copy = study / "sweep" / "code" / revision.partition("+")[2]
     assert {path.name: path.read_text() for path in copy.iterdir()} == {"mine.py": MAIN, "units.py": UNITS}
-    with pytest.raises(InputError, match=f"has changed.*--method {copy}/mine.py:MyMethod"):
+    with pytest.raises(InputError, match=f"has changed.*\n.*--method {copy}/mine.py:MyMethod"):
         export(study / "sweep", study / "again.safetensors", config=GOOD)
     export(study / "sweep", study / "again.safetensors", config=GOOD, method=f"{copy}/mine.py:MyMethod")
     pd.testing.assert_frame_equal(predictions(study, f"{copy}/mine.py:MyMethod", "again.safetensors"), expected)

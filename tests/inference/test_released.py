@@ -40,8 +40,9 @@ def test_a_released_model_refuses_an_edited_method(study):
 
 @pytest.mark.parametrize(("method", "name"), [("cate", "cate"), (OWN, "my_method")])
 def test_a_released_sweep_exports_the_models_that_it_kept(study, method, name):
-    model = export(study / "sweep", study / "new.safetensors", config=f"method={method}")
-    assert_predicts_as_released(model, name, method=str(study / OWN) if method == OWN else None)
+    own = str(study / OWN) if method == OWN else None
+    model = export(study / "sweep", study / "new.safetensors", config=f"method={method}", method=own)
+    assert_predicts_as_released(model, name, method=own)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from cate_sweep.data.recording import Recording
 from cate_sweep.data.units import MICROVOLTS
 from cate_sweep.errors import InputError, suggest
 from cate_sweep.source_code import load_file, place_of
+from cate_sweep.source_code.consent import remember_as_run
 
 
 class UserReader(RawDataset):
@@ -33,11 +34,17 @@ class UserReader(RawDataset):
             values = own | {"options": {**own.get("options", {}), **other}}
         return validate(values)
 
+    @property
+    def code(self) -> tuple[Path, str]:
+        """The file that reading runs, and the name of the class in it."""
+        file, _, name = self.reader.rpartition(":")
+        return self.relative_to / Path(file).expanduser(), name
+
     def read(self, request: ReadRequest) -> Iterator[Any]:
-        file, colon, name = self.reader.rpartition(":")
-        if not colon:
+        if ":" not in self.reader:
             raise InputError(f"{request.name}: 'reader' should name a file and a class, as in my_data.py:MyData.")
-        path = self.relative_to / Path(file).expanduser()
+        path, name = self.code
+        remember_as_run(path, name)
         members = vars(load_file(path).module)
         classes = [key for key, value in members.items() if _is_users_dataset(value)]
         if name not in classes:
