@@ -16,7 +16,7 @@ from cate_sweep.data.disk import NotFound, OtherData
 from cate_sweep.data.registry import BUILT_IN, find_dataset
 from cate_sweep.errors import InputError
 from cate_sweep.preprocessing import CorpusLoader, Preprocessing
-from cate_sweep.preprocessing.notes import brief_notes
+from cate_sweep.preprocessing.notes import brief_notes, log_notes
 from cate_sweep.preprocessing.samples import starts
 from cate_sweep.schema import Schema
 from cate_sweep.space import Space, load_space
@@ -48,6 +48,7 @@ def check(path: Path, root: Path | None = None) -> Findings:
     for name, dataset in datasets.items():
         try:
             findings.datasets[name] = _read(CorpusLoader(name, dataset, root), parameters)
+            log_notes(findings.datasets[name][0])
         except InputError as error:
             if isinstance(error, OtherData) and path.is_dir():
                 near_misses.append(str(error))

@@ -18,6 +18,7 @@ from cate_sweep.estimators import is_estimator
 from cate_sweep.execution.gpus import require_usable_gpus
 from cate_sweep.execution.job import Job, members_of, result_of
 from cate_sweep.execution.messages import Completed, Failed, Message, Notice, Progress
+from cate_sweep.notices import relayed_warnings
 
 if TYPE_CHECKING:
     from cate_sweep.estimators.fitting import Fitter
@@ -46,12 +47,13 @@ def train(job: Job) -> Iterator[Message]:
     """Trains a job, and yields its progress, its notices and in the end its results. Errors are raised."""
     if job.options.device == "cuda":
         require_usable_gpus()
-    with numerical_settings(job.threads), preserved_generators(job.options.device):
+    warned: list[str] = []
+    with numerical_settings(job.threads), preserved_generators(job.options.device), relayed_warnings(warned.append):
         trainer = _trainer(job)
         reported = saved = time.monotonic()
         for share in trainer.run():
-            while trainer.notices:
-                yield Notice(trainer.notices.pop(0))
+            while trainer.notices or warned:
+                yield Notice((trainer.notices or warned).pop(0))
             now = time.monotonic()
             if share < 1 and now - saved >= job.checkpoint_seconds:
                 yield Progress(share, _histories(trainer), trainer.checkpoints())
@@ -60,7 +62,7 @@ def train(job: Job) -> Iterator[Message]:
                 yield Progress(share, _histories(trainer))
                 reported = now
         outcomes = trainer.outcomes()
-    yield from map(Notice, trainer.notices)
+    yield from map(Notice, [*trainer.notices, *warned])
     yield Completed([result_of(job, *pair) for pair in zip(job.stage_runs, outcomes, strict=True)])
 
 

@@ -10,6 +10,7 @@ from cate_sweep.data.corpus import Corpus
 from cate_sweep.data.registry import built_in
 from cate_sweep.data.sessions import Session
 from cate_sweep.errors import InputError, suggest
+from cate_sweep.notices import without_numbers
 from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
 from cate_sweep.preprocessing import CorpusLoader
@@ -35,6 +36,7 @@ class SplitCache:
         self._loaders: dict[tuple, CorpusLoader] = {}
         self._splits: dict[tuple, list[Split]] = {}
         self._reads_source: dict[tuple[str, str], bool] = {}
+        self._first_noted: dict[str, str] = {}  # the key of the config that first had a note of this wording
         self.notes: dict[str, list[str]] = {task.title: [] for task in space.tasks}
         known = [*space.datasets, *data.BUILT_IN]
         for name in space.dataset_names:
@@ -66,17 +68,16 @@ class SplitCache:
         data_key = config.dataset.model_dump_json(), config.preprocessing.model_dump_json(), config.method.signal
         key = task.title, config.protocol, data_key, uses_source
         if key not in self._splits:
-            load = partial(self._corpus, task, config)
-            request = Request(
-                task, self._space.subjects, self._space.sessions, load, uses_source, partial(self._note, task)
-            )
+            load, note = partial(self._corpus, task, config), partial(self._note, task, config)
+            request = Request(task, self._space.subjects, self._space.sessions, load, uses_source, note)
             self._splits[key] = list(config.protocol.splits(request))
         return self._splits[key]
 
-    def _note(self, task: Task, note: str) -> None:
-        """Adds a note to a task unless it has it, and logs the note if no task had it yet."""
+    def _note(self, task: Task, config: Config, note: str) -> None:
+        """Adds a note to a task unless it has it, and logs it unless another config had it, even with other numbers."""
         if note not in self.notes[task.title]:
-            if not any(note in notes for notes in self.notes.values()):
+            is_new = not any(note in notes for notes in self.notes.values())
+            if is_new and self._first_noted.setdefault(without_numbers(note), config.key) == config.key:
                 log.warning(note)
             self.notes[task.title].append(note)
 
@@ -87,6 +88,6 @@ class SplitCache:
         if key not in self._loaders:
             self._loaders[key] = CorpusLoader(name, dataset, self._space.data, sessions, self._timings)
         corpus = self._loaders[key].corpus(config.preprocessing, config.method.signal)
-        notes = [without_folders(note, self._loaders[key].folders) for note in brief_notes(corpus)]
-        self.notes[task.title] += [note for note in notes if note not in self.notes[task.title]]  # logged already
+        for note in brief_notes(corpus):
+            self._note(task, config, without_folders(note, self._loaders[key].folders))
         return corpus

@@ -75,7 +75,7 @@ class CorpusLoader:
         return given | {parent for parent in parents if not any(map(parent.is_relative_to, given))}
 
     def corpus(self, parameters: Preprocessing, signal: Signal) -> Corpus:
-        """Returns the corpus for this preprocessing, cached in memory and on disk, and logs its notes.
+        """Returns the corpus for this preprocessing, cached in memory and on disk.
 
         `reject` removes no rows here: splits ask the corpus which ones it accepts. Raises an InputError if the
         parameters or the signal do not suit the dataset.
@@ -93,7 +93,6 @@ class CorpusLoader:
                 self._corpora[key] = _with_rejection(whole, parameters.reject)
             else:
                 self._corpora[key] = self._completed(self._make_or_mend(key, parameters, signal))
-            log_notes(self._corpora[key])
         return self._corpora[key]
 
     def _read(self) -> None:
@@ -179,7 +178,8 @@ def load(
     """
     name = dataset if isinstance(dataset, str) else "dataset"
     loader = CorpusLoader(name, find_dataset(name)() if isinstance(dataset, str) else dataset, root, sessions)
-    return loader.corpus(Preprocessing.parse(parameters, name), signal)
+    log_notes(corpus := loader.corpus(Preprocessing.parse(parameters, name), signal))
+    return corpus
 
 
 def join_features(name: str, parts: Sequence[Corpus], wanted: Sequence[str] | None = None) -> Corpus:

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from functools import cache
 from pathlib import Path
 
 from cate_sweep.data.corpus import Corpus
@@ -29,14 +28,9 @@ def without_folders(note: str, folders: Iterable[Path]) -> str:
 
 
 def log_notes(corpus: Corpus) -> None:
-    """Logs a corpus's brief notes as warnings, each once in a process."""
+    """Logs a corpus's brief notes as warnings."""
     for note in brief_notes(corpus):
-        _log_once(note)
-
-
-@cache
-def _log_once(note: str) -> None:
-    logging.getLogger(__package__).warning(note)
+        logging.getLogger(__name__).warning(note)
 
 
 def _merged(notes: Sequence[str]) -> tuple[str, ...]:

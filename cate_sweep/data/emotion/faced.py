@@ -51,7 +51,7 @@ class Faced(Dataset):
             note = (
                 f"{de[0].parent}: not read, since features are computed from {raw[0].parent.name} where it is present."
             )
-            recordings[0] = replace(recordings[0], notes=(note,))
+            recordings[0] = replace(recordings[0], notes=(*recordings[0].notes, note))
         return recordings
 
     @classmethod
