@@ -88,6 +88,7 @@ class Outcome:
     probabilities: np.ndarray | None = None  # (test samples, classes), from the weights
     embeddings: np.ndarray | None = None  # the features of the test samples that `embedded_rows` names
     validation_probabilities: np.ndarray | None = None  # (validation samples, classes), after that epoch
+    adapts_to_test: bool = False  # whether an estimator's prediction for a test sample depended on the others
     error: str | None = None  # the traceback of an estimator whose fit raised; all else is then empty
 
 

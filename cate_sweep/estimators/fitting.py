@@ -2,7 +2,6 @@
 
 import random
 import traceback
-import warnings
 from bdb import BdbQuit
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -20,6 +19,7 @@ from cate_sweep.engine.pack import Arrays, Data, Member, Outcome
 from cate_sweep.estimators import saving
 from cate_sweep.estimators.model import Estimator, as_inputs
 from cate_sweep.estimators.probabilities import log_of, own_probabilities, predicted_probabilities
+from cate_sweep.notices import relayed_warnings
 
 
 class _Inputs(NamedTuple):
@@ -79,8 +79,6 @@ class Fitter:
     def __init__(self, members: Sequence[Member], seed: int) -> None:
         self._members, self._seed = members, seed
         self._outcomes: dict[int, Outcome] = {}
-        self._checked: set[Hashable] = set()
-        self._warned: set[tuple[str, int]] = set()
         self.notices: list[str] = []
 
     def run(self) -> Iterator[float]:
@@ -144,7 +142,6 @@ class Fitter:
         _, on_validation, on_test = inputs._replace(train=None).map(
             lambda x: predicted_probabilities(classifier, x, n_classes)
         )
-        self._check_independence(fit, on_test)
         return Outcome(
             weights,
             {name: np.array([value]) for name, value in _metrics(data, on_train, on_validation).items()},
@@ -154,22 +151,8 @@ class Fitter:
             predictions=on_test.argmax(1)[None],
             probabilities=on_test,
             validation_probabilities=on_validation,
+            adapts_to_test=fit.model.may_adapt and _adapts(fit, on_test),
         )
-
-    def _check_independence(self, fit: _Fit, on_test: np.ndarray) -> None:
-        """Tells the user of an estimator that adapts to the test set. Each config is checked once in a pack."""
-        member = fit.member
-        if not fit.model.may_adapt or member.stage.network in self._checked:
-            return
-        self._checked.add(member.stage.network)
-        assert member.data.test is not None
-        few = as_inputs(member.data.test[np.arange(min(8, (len(on_test) + 1) // 2))], fit.as_vectors)
-        alone = predicted_probabilities(fit.estimator, few, member.data.shape.n_classes)
-        if not np.allclose(alone, on_test[: len(few)], atol=1e-3, equal_nan=True):
-            self.notices.append(
-                f"{type(fit.estimator).__name__}: its prediction for a test sample is random, or depends on the other "
-                "test samples. If it adapts to the test set, report that: the column 'target_access' does not show it."
-            )
 
     @contextmanager
     def _isolated(self, places: list[int]) -> Iterator[None]:
@@ -182,7 +165,7 @@ class Fitter:
         np.random.seed(self._seed)
         random.seed(self._seed)
         try:
-            with warnings.catch_warnings(record=True) as caught:
+            with relayed_warnings(self.notices.append):
                 yield
         except BdbQuit:
             raise
@@ -191,11 +174,25 @@ class Fitter:
         finally:
             np.random.set_state(states[0])
             random.setstate(states[1])
-        for warning in caught:
-            if (source := (warning.filename, warning.lineno)) not in self._warned:
-                self._warned.add(source)
-                first_line = str(warning.message).strip().partition("\n")[0]
-                self.notices.append(f"{warning.category.__name__} while fitting: {first_line}")
+
+
+def _adapts(fit: _Fit, on_test: np.ndarray) -> bool:
+    """Whether some test samples get other predictions once the rest are replaced with copies of them.
+
+    Those of one predicted class are kept, which moves any statistic of the batch far enough to change even a vote.
+    """
+    assert fit.member.data.test is not None
+    predicted, rows = on_test.argmax(1), np.arange(len(on_test))
+    kept = rows[predicted == predicted[0]] if np.ptp(predicted) else rows[: (len(rows) + 1) // 2]
+    rows = np.resize(kept, len(rows))
+    rows[kept] = kept  # they keep their places, and so any random numbers that they were given
+    try:
+        again = predicted_probabilities(
+            fit.estimator, as_inputs(fit.member.data.test[rows], fit.as_vectors), fit.member.data.shape.n_classes
+        )
+    except ValueError:  # it could predict the same samples among the others
+        return True
+    return not np.allclose(again[kept], on_test[kept], atol=1e-4, equal_nan=True)
 
 
 def _fit_transformer(transformer: Any, inputs: _Inputs, y: np.ndarray) -> _Inputs:

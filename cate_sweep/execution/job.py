@@ -42,6 +42,7 @@ class Finished(NamedTuple):
     probabilities: np.ndarray | None = None  # None unless it is a last stage that stayed finite
     embeddings: np.ndarray | None = None
     by_subject: Sequence[dict[str, Any]] = ()  # the scores of each subject, where the model is tested on several
+    adapts_to_test: bool = False  # whether an estimator's prediction for a test sample depended on the others
     error: str | None = None  # the traceback of an estimator whose fit raised
 
 
@@ -102,7 +103,9 @@ def result_of(job: Job, stage_run: StageRun, outcome: Outcome) -> Finished:
     if outcome.validation_probabilities is not None:
         columns["validation_score_by_clip"] = _score_by_clip(stage_run, outcome.validation_probabilities)
     embeddings = outcome.embeddings if stage_run.id in job.embedded else None
-    return Finished(outcome.history, outcome.weights, columns, probabilities, embeddings, by_subject)
+    return Finished(
+        outcome.history, outcome.weights, columns, probabilities, embeddings, by_subject, outcome.adapts_to_test
+    )
 
 
 def _score_by_clip(stage_run: StageRun, probabilities: np.ndarray) -> float:

@@ -13,6 +13,7 @@ from cate_sweep.engine.pack import Arrays, embedded_rows
 from cate_sweep.execution.job import Finished
 from cate_sweep.hashing import digest
 from cate_sweep.methods.registry import user_code_hash, user_files
+from cate_sweep.planning.adaptation import adapts_to_its_batch
 from cate_sweep.planning.trials import Trial
 from cate_sweep.protocols.split import Split
 from cate_sweep.source_code import code_hash
@@ -110,7 +111,7 @@ def _trial(result: Result, protocol: str) -> Columns:
         "protocol": protocol,
         "status": "ok" if result.ok else "diverged",
         "simulated": any(corpus.simulated for corpus in corpora),
-        "target_access": trial.target_access,
+        "target_access": _target_access(result),
         "classes": split.classes,
         "cut_in_recording": split.cut_in_recording,
         "n_channels": len(split.view.channels),
@@ -123,6 +124,18 @@ def _trial(result: Result, protocol: str) -> Columns:
         "diverged_epoch": diverged_epoch,
         notes.COLUMN: _notes(trial, metrics) if result.ok else None,
     }
+
+
+def _target_access(result: Result) -> str:
+    """Returns what a trial saw of the tested subject, and warns of a model that turned out to adapt to the test set."""
+    trial = result.trial
+    if adapts := result.last.adapts_to_test or adapts_to_its_batch(trial.last):
+        log.warning(
+            "%s: its prediction for a test sample depends on the other test samples, or is not repeatable. "
+            "So its rows have 'unlabelled-test' in target_access: it may have adapted to the test set.",
+            trial.config.values["method"],
+        )
+    return trial.access(adapts)
 
 
 def _scores(result: Result) -> Columns:
@@ -154,7 +167,7 @@ def _notes(trial: Trial, metrics: Mapping[str, float]) -> str | None:
     try:
         return notes.encode(trial.config.method.notes(metrics))
     except Exception as error:
-        log.warning("%s: notes() failed, so trial %s has none: %r", trial.config.method_name, trial.id, error)
+        log.warning("%s: notes() failed, so some trials have scores but no notes: %r", trial.config.method_name, error)
         return None
 
 

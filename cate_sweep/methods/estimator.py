@@ -21,8 +21,9 @@ class UsersEstimator(Estimator):
         """Returns a new copy of the user's estimator, with these arguments in place of its defaults."""
         source = type(self).source
         if not _is_instance(source):
-            return deepcopy(source(**arguments))  # a function may return the same steps each time
-        return deepcopy(source).set_params(**arguments) if arguments else deepcopy(source)
+            return _unfitted(deepcopy(source(**arguments)))  # a function may return the same steps each time
+        copy = deepcopy(source).set_params(**arguments) if arguments else deepcopy(source)
+        return _unfitted(copy)
 
     def check(self) -> None:
         """Raises `InputError` unless the user's estimator is a classifier with `fit` and `predict`."""
@@ -72,6 +73,15 @@ def estimator_method(definition: Definition) -> type[EstimatorMethod]:
     members = {"source": source, "__module__": __name__, "__qualname__": UsersEstimator.__qualname__}
     method.estimator_class = type(definition.name, (UsersEstimator,), members)
     return method
+
+
+def _unfitted(estimator: Any) -> Any:
+    """Returns an estimator that starts afresh. Under `warm_start` it would keep what it has learned of the test set."""
+    from sklearn.base import clone
+
+    parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    is_warm = any(name.split("__")[-1] == "warm_start" and value for name, value in parameters.items())
+    return clone(estimator) if is_warm else estimator
 
 
 def _is_instance(value: object) -> bool:

@@ -98,12 +98,16 @@ class Trial:
     @property
     def target_access(self) -> str:
         """What training sees of the tested subject, such as "labelled-train+unlabelled-test" or "none"."""
+        return self.access(adapts_to_test=False)
+
+    def access(self, adapts_to_test: bool) -> str:
+        """Returns the `target_access` of a trained model, which may have adapted to the samples that it predicted."""
         split, chain, seen = self.split, self.last.chain, []
         on_target = [each for each in chain if each.stage.data == "train"]
         if split.trains_on_target and (split.validation_part or any(each.labelled for each in on_target)):
             seen.append("labelled-train")
         is_fitted_on_test = split.scaled_by_recording or split.view.corpus.is_aligned
-        if is_fitted_on_test or any(each.stage.companion == "test" for each in chain):
+        if adapts_to_test or is_fitted_on_test or any(each.stage.companion == "test" for each in chain):
             seen.append("unlabelled-test")
         if not seen and split.trains_on_target and (on_target or split.view.scaling != "none"):
             seen.append("unlabelled-train")

@@ -66,6 +66,23 @@ class Guess(Nearest):
         return super().fit(x, np.random.permutation(y))
 """
 
+BATCH = """
+import numpy as np
+from torch import nn
+
+class Voter:
+    def fit(self, x, y):
+        return self
+
+    def predict(self, x):
+        power = x[:, 0].var(1)
+        return (power > np.median(power)).astype(int)
+
+def Net(n_chans, n_times, n_outputs, running=True):
+    norm = nn.BatchNorm1d(n_chans, track_running_stats=running)
+    return nn.Sequential(norm, nn.Flatten(), nn.Dropout(), nn.Linear(n_chans * n_times, n_outputs))
+"""
+
 
 @pytest.fixture
 def space(tmp_path):
@@ -155,11 +172,32 @@ def test_the_report_tells_an_estimators_shuffle_from_the_protocols(space):
     assert "a block of time" in page and "dealt to the folds at random" not in page
 
 
-def test_adapting_to_the_test_set_is_reported(space, caplog):
-    sweep(space("mine.py:tangent_svm"))
-    assert "other test samples" not in caplog.text
-    sweep(space("mine.py:tangent_svm", {"tsupdate": True}))
-    assert "other test samples" in caplog.text
+@pytest.mark.parametrize(
+    ("method", "params", "adapts"),
+    [
+        ("mine.py:tangent_svm", {}, False),
+        ("mine.py:tangent_svm", {"tsupdate": True}, True),
+        ("sklearn.dummy:DummyClassifier", {"strategy": "stratified"}, False),  # random, but from its seed
+        ("batch.py:Voter", {}, True),
+        ("batch.py:Net", {}, False),
+        ("batch.py:Net", {"running": False}, True),
+    ],
+)
+def test_adapting_to_the_test_set_shows_in_the_rows_and_warns_once(space, tmp_path, caplog, method, params, adapts):
+    (tmp_path / "batch.py").write_text(BATCH)
+    rows = sweep(space(method, params | ({"epochs": 1} if "Net" in method else {})), pack=1).trials()
+    assert set(rows.target_access) == {"labelled-train+unlabelled-test" if adapts else "labelled-train"}
+    assert caplog.text.count("other test samples") == adapts
+
+
+def test_an_estimator_that_was_fitted_before_starts_afresh(space):
+    from sklearn.ensemble import RandomForestClassifier
+
+    noise = clips(signal=0, per_class=30)
+    forest = RandomForestClassifier(20, warm_start=True, random_state=0).fit(noise["x"].reshape(60, -1), noise["y"])
+    document = {"name": "warm", "protocol": "within-session", "method": forest, "tasks": [{"target": "toy"}]}
+    results = cate_sweep.run(document, datasets={"toy": noise}, out=space("mdm").parent / "out", executor="local")
+    assert results.trials().accuracy.mean() < 0.7
 
 
 @pytest.mark.parametrize(
