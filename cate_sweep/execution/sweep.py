@@ -1,5 +1,6 @@
 """One run of a sweep: plan it, train the trials that its folder lacks, and merge their results."""
 
+import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,15 +14,18 @@ from cate_sweep.execution.monitor import Monitor
 from cate_sweep.execution.packing import Packer
 from cate_sweep.execution.ray_tune.executor import RayExecutor
 from cate_sweep.execution.request import RunRequest
-from cate_sweep.files import atomic
+from cate_sweep.execution.reuse import Replacement, check_folder
+from cate_sweep.notices import OnceFilter, relayed_warnings
 from cate_sweep.planning.describe import describe_plan
 from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.resume import remaining_trials
 from cate_sweep.planning.trials import Trial
-from cate_sweep.space import load_space, yaml_text
+from cate_sweep.space import load_space
 from cate_sweep.store import Results, Store
-from cate_sweep.store.format import file_of
+from cate_sweep.store.format import SPACE_FILE
 from cate_sweep.store.writer import finished_trials
+
+log = logging.getLogger(__name__)
 
 
 class Sweep:
@@ -29,32 +33,33 @@ class Sweep:
 
     def __init__(self, request: RunRequest, ray: RayExecutor) -> None:
         self._request, self._folder, self._ray = request, request.folder, ray
-        space = request.space
+        space, self._once = request.space, OnceFilter()
         self._cluster = ray.expected_machines(wait=space.device == "auto") if request.address else None
         try:
             self._device = choose_device(space, self._cluster)
             earlier = _earlier_dtype(self._folder) if request.address else None
             dtype = choose_dtype(space, self._device, bool(request.address), earlier)
-            self._plan = Plan(space.model_copy(update={"compute_dtype": dtype}), dtype)
+            with self._once.applied(), relayed_warnings(log.warning):
+                self._plan = Plan(space.model_copy(update={"compute_dtype": dtype}), dtype)
         except InputError as error:
             raise InputError(f"{request.name}: {error}") from error.__cause__
+        check_folder(self._folder, self._plan, request.demo)
 
     def describe(self) -> str:
-        """Returns what `run` would train."""
-        remaining = remaining_trials(self._plan, self._folder, finished_trials(self._folder))
-        return describe_plan(self._plan, len(remaining), self._folder, self._device)
+        """Returns what `run` would train, and what it would archive."""
+        plan, folder = self._plan, self._folder
+        remaining = self._remaining(finished := finished_trials(folder))
+        archived = Replacement(folder, plan, finished, bool(remaining)).describe()
+        return "\n".join([describe_plan(plan, len(remaining), folder, self._device), *archived])
 
     def run(self) -> Results:
         """Trains the remaining trials. Whatever stops it, those that have finished are merged into the results."""
         plan, folder = self._plan, self._folder
-        if (folder / "sweep.yaml").exists() and not file_of(folder, "plan").exists():
-            raise InputError(f"{folder} has a sweep.yaml that this run would overwrite. Choose another --out.")
         if not folder.exists():
-            remaining_trials(plan, folder, set())  # so that a model that cannot run leaves no folder
-        with Store(folder) as store:
-            remaining = remaining_trials(plan, folder, store.finished())
-            store.write_plan(plan.stored())
-            _write_space(plan, folder / "sweep.yaml")
+            self._remaining(set())  # so that a model that cannot run leaves no folder
+        with Store(folder) as store, self._once.applied():
+            remaining = self._remaining(finished := store.finished())
+            Replacement(folder, plan, finished, bool(remaining)).carry_out(store)
             with Monitor(self._request, plan, remaining) as monitor:
                 try:
                     failures = self._train(store, remaining, monitor) if remaining else []
@@ -62,6 +67,11 @@ class Sweep:
                     store.write_plan(stored := plan.stored())
                     store.merge(stored)
             return report_completion(Results(folder), plan, len(remaining), failures)
+
+    def _remaining(self, finished: set[str]) -> list[Trial]:
+        """Returns the trials that are left to train, after checking their models."""
+        with self._once.applied(), relayed_warnings(log.warning):
+            return remaining_trials(self._plan, self._folder, finished)
 
     def _train(self, store: Store, trials: list[Trial], monitor: Monitor) -> list[tuple[Trial, str]]:
         """Trains these trials while showing progress, and returns those that failed, each with its error."""
@@ -88,12 +98,5 @@ class Sweep:
 def _earlier_dtype(folder: Path) -> str | None:
     """Returns the `compute_dtype` of the last run into this folder, if there was one."""
     with suppress(OSError, InputError):
-        return load_space(folder / "sweep.yaml").compute_dtype
+        return load_space(folder / SPACE_FILE).compute_dtype
     return None
-
-
-def _write_space(plan: Plan, path: Path) -> None:
-    """Writes the search space as YAML, with the parameters that all configs share under `params`."""
-    space = plan.space.model_copy(update={"params": plan.configs.shared_params()})
-    with atomic(path) as draft:
-        draft.write_text(yaml_text.dump(space.document()), encoding="utf-8")

@@ -48,9 +48,8 @@ def _explain_retraining(plan: Plan, folder: Path, finished: set[str]) -> None:
     if earlier.manifest.engine_revision != ENGINE_REVISION:
         log.warning(
             "%s was trained by another version of cate-sweep, whose results can differ from this one's, so its "
-            "trials are trained again, once. The earlier sweep is kept whole in a folder under %s.",
+            "trials are trained again, once.",
             folder,
-            folder / "archive",
         )
         return
 
@@ -61,8 +60,6 @@ def _explain_retraining(plan: Plan, folder: Path, finished: set[str]) -> None:
     before, now = ids_by_place(earlier.members), ids_by_place(plan.stored().members)
     if renewed := {id for place, id in now.items() if id not in finished and before.get(place) in finished}:
         log.info(
-            "%s finished trials are trained again, since their parameters, their data or their method's code "
-            "changed. Their earlier rows are kept in %s.",
+            "%s finished trials are trained again, since their parameters, their data or their method's code changed.",
             f"{len(renewed):,}",
-            folder / "archive",
         )

@@ -18,8 +18,13 @@ def parts(folder: Path) -> list[Path]:
 
 
 def sources(sweep: Path) -> list[Path]:
-    """Returns the folders that hold result files. A trial is read from the first of them that has it."""
-    return [*parts(sweep / "parts"), sweep, *parts(sweep / "archive")]
+    """Returns the folders that hold result files. A trial is read from the first of them that has it.
+
+    An archived sweep holds only the rows that its successor lacked, and finds the others in the sweep around it.
+    """
+    own, above = [*parts(sweep / "parts"), sweep, *parts(sweep / "archive")], sweep.resolve().parent
+    is_archived = above.name == "archive" and file_of(above.parent, "plan").exists()
+    return [*own, *sources(above.parent)] if is_archived else own
 
 
 def files(folders: Sequence[Path], kind: Kind) -> list[Path]:

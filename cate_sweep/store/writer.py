@@ -4,6 +4,7 @@ import logging
 import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Self
@@ -15,7 +16,18 @@ from filelock import FileLock, Timeout
 from cate_sweep.errors import InputError
 from cate_sweep.files import DRAFT, atomic, remove
 from cate_sweep.store import lookup
-from cate_sweep.store.format import ADDED_COLUMNS, SCHEMAS, Kind, concatenate, file_of, is_sound, reader, writer
+from cate_sweep.store.format import (
+    ADDED_COLUMNS,
+    REPORT_FILES,
+    SCHEMAS,
+    SPACE_FILE,
+    Kind,
+    concatenate,
+    file_of,
+    is_sound,
+    reader,
+    writer,
+)
 from cate_sweep.store.manifest import StoredPlan
 
 log = logging.getLogger(__name__)
@@ -67,12 +79,16 @@ class Store:
         log.warning("%s is damaged, and was moved to %s. A run trains the trials that now lack rows.", path, kept)
 
     def write_plan(self, plan: StoredPlan) -> None:
-        """Replaces the folder's plan. If another engine revision ran the old one, it is archived with its rows."""
-        earlier = earlier_plan(self.folder)
-        if earlier and earlier.manifest.engine_revision != plan.manifest.engine_revision:
-            trials = set(earlier.members["trial_id"].to_pylist()) & self.finished()
-            self._archive(trials, [file_of(self.folder, "plan"), *self.folder.glob("sweep.yaml")])
+        """Replaces the folder's plan."""
         plan.write(file_of(self.folder, "plan"))
+
+    def archive_sweep(self, trials: set[str]) -> Path:
+        """Returns a new folder under `archive/` with the sweep's plan, search space and report, and these trials."""
+        kept = self._archive(trials, [*self.folder.glob("plan.parquet"), *self.folder.glob(SPACE_FILE)])
+        for name in REPORT_FILES:
+            with suppress(FileNotFoundError):
+                (self.folder / name).rename(kept / name)
+        return kept
 
     def keep_code(self, version: str, texts: Mapping[str, bytes]) -> None:
         """Keeps a copy of a user's files, by their paths, in `code/<version>/`. Nothing runs it unless asked to."""
@@ -94,7 +110,8 @@ class Store:
         wanted = set(plan.members["trial_id"].to_pylist()) & self.finished()
         parts = lookup.parts(self.folder / "parts")
         whole_sweeps = [each for each in lookup.parts(self.folder / "archive") if file_of(each, "plan").exists()]
-        self._archive(_ids([*parts, self.folder]) - wanted - _complete(whole_sweeps))
+        if others := _ids([*parts, self.folder]) - wanted - _complete(whole_sweeps):
+            self._archive(others)
         if not parts and self._is_merged(plan, wanted):
             return
         for kind in reversed(SCHEMAS):  # trials go last, so that a row there always has its epochs and predictions
@@ -112,15 +129,15 @@ class Store:
         names = lookup.gather([file_of(self.folder, "trials")], "trials", wanted, plan.labels)
         return plan.relabel(names).to_pydict() == names.to_pydict() and wanted <= _complete([self.folder])
 
-    def _archive(self, trials: set[str], files: Sequence[Path] = ()) -> None:
-        """Copies the rows of these trials, and any other files, into a new folder under `archive/`."""
-        if trials:
-            with atomic(self.folder / "archive" / str(time.time_ns())) as draft:
-                draft.mkdir()
-                for kind in SCHEMAS:
-                    self._copy(kind, trials, file_of(draft, kind), lambda table: table)
-                for file in files:
-                    shutil.copyfile(file, draft / file.name)
+    def _archive(self, trials: set[str], files: Sequence[Path] = ()) -> Path:
+        """Copies the rows of these trials, and any other files, into a new folder under `archive/`, and returns it."""
+        with atomic(kept := self.folder / "archive" / str(time.time_ns())) as draft:
+            draft.mkdir()
+            for kind in SCHEMAS if trials else ():
+                self._copy(kind, trials, file_of(draft, kind), lambda table: table)
+            for file in files:
+                shutil.copyfile(file, draft / file.name)
+        return kept
 
     def _copy(self, kind: Kind, trials: set[str], path: Path, relabel: Callable[[pa.Table], pa.Table]) -> None:
         """Writes one kind of rows of these trials to `path`, from wherever in the folder they lie."""

@@ -1,0 +1,104 @@
+"""What a run does to a folder that already holds a sweep: what it refuses, what it archives, and what it says."""
+
+import logging
+import shlex
+from pathlib import Path
+
+from cate_sweep.errors import InputError
+from cate_sweep.files import atomic
+from cate_sweep.planning.identity import ENGINE_REVISION
+from cate_sweep.planning.plan import Plan
+from cate_sweep.space import yaml_text
+from cate_sweep.store import Store
+from cate_sweep.store.format import REPORT_FILES, SPACE_FILE, file_of
+from cate_sweep.store.writer import earlier_plan
+
+log = logging.getLogger(__name__)
+
+
+def check_folder(folder: Path, plan: Plan, is_demo: bool) -> None:
+    """Raises `InputError` if a run would overwrite a user's file, or put a demo and real results in one folder."""
+    if (folder / SPACE_FILE).exists() and not file_of(folder, "plan").exists():
+        raise InputError(f"{folder} has a {SPACE_FILE} that this run would overwrite. Choose another --out.")
+    if not (earlier := earlier_plan(folder)):
+        return
+    if earlier.manifest.simulated and not plan.simulated:
+        held, new = "results on simulated data", "is on real data"
+    elif plan.simulated and not earlier.manifest.simulated:
+        held, new = "results on real data", "is on simulated data"
+    elif is_demo and not earlier.manifest.name.endswith("-demo"):
+        held, new = "the results of a full sweep", "is a demo"
+    else:
+        return
+    raise InputError(f"{folder} holds {held}, and this run {new}. Keep them apart: name a new folder with --out.")
+
+
+class Replacement:
+    """What a plan replaces in its folder: an earlier search space, finished trials that it lacks, and a report.
+
+    Args:
+        folder: The sweep's folder, which need not exist.
+        plan: The new plan, with its searches replayed.
+        finished: The ids of the trials whose rows are in the folder.
+        trains: Whether the run has trials to train.
+    """
+
+    def __init__(self, folder: Path, plan: Plan, finished: set[str], trains: bool) -> None:
+        self._folder, self._plan, self._space = folder, plan, _space_text(plan).encode()
+        earlier, space_file = earlier_plan(folder), folder / SPACE_FILE
+        before = set(earlier.members["trial_id"].to_pylist()) if earlier else set()
+        self._displaced = (before & finished) - plan.trials.keys()
+        self._space_differs = space_file.exists() and space_file.read_bytes() != self._space
+        self._engine_differs = earlier is not None and earlier.manifest.engine_revision != ENGINE_REVISION
+        has_report = space_file.exists() and any((folder / name).exists() for name in REPORT_FILES)
+        self._outdates_report = has_report and bool(trains or self._displaced or self._space_differs)
+
+    def describe(self) -> list[str]:
+        """Returns a dry run's lines on what the run would archive."""
+        archive, lines = self._folder / "archive", []
+        if self._displaced:
+            lines.append(f"{self._count} would move to {archive}, since this sweep does not include them")
+        if self._outdates_report:
+            lines.append(f"The report would be out of date, and would move to {archive}")
+        return lines
+
+    def carry_out(self, store: Store) -> None:
+        """Archives what is replaced and says so, and then stores the new plan and search space."""
+        if self._displaced or self._space_differs or self._outdates_report:
+            kept = store.archive_sweep(self._displaced)
+            if self._displaced:
+                log.warning("%s", self._ways_back(kept))
+            if self._outdates_report:
+                command = _command("report", self._folder)
+                log.info("The report is out of date, so it moved to %s. For a new one: %s", kept, command)
+        store.write_plan(self._plan.stored())
+        with atomic(self._folder / SPACE_FILE) as draft:
+            draft.write_bytes(self._space)
+
+    @property
+    def _count(self) -> str:
+        return f"{len(self._displaced):,} finished trial{'' if len(self._displaced) == 1 else 's'}"
+
+    def _ways_back(self, kept: Path) -> str:
+        """Says which trials were archived, and how to see them and to get them back."""
+        lines = [
+            f"{self._folder} held {self._count} that this sweep does not include. The earlier sweep is now in {kept}.",
+            f"  To see it: {_command('summarize', kept)}",
+        ]
+        if self._engine_differs:
+            return "\n".join(lines)
+        if self._space_differs:
+            lines.append(f"  To bring it back: {_command('run', kept / SPACE_FILE, '--out', self._folder)}")
+            lines.append("  To keep two sweeps side by side, give each its own 'name' or --out.")
+        else:
+            lines.append("  To bring it back, undo the change to the data or the code, and run again.")
+        return "\n".join(lines)
+
+
+def _space_text(plan: Plan) -> str:
+    """Returns the search space as YAML, with the parameters that all configs share under `params`."""
+    return yaml_text.dump(plan.space.model_copy(update={"params": plan.configs.shared_params()}).document())
+
+
+def _command(*words: object) -> str:
+    return shlex.join(["cate-sweep", *map(str, words)])
