@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,7 @@ def run(
     """
     request = _request(space, datasets, data, out, demo, overrides, executor, address, pack, cpus, gpus, tensorboard)
     with request.limits(), RayExecutor(request.folder, address) as ray:
+        request = _with_demo_data(request)
         if request.is_likely_to_start_ray:
             ray.start()  # its workers then import PyTorch while this process does, and plans
         from cate_sweep.execution.sweep import Sweep
@@ -93,7 +95,7 @@ def dry_run(
     with request.limits(), RayExecutor(request.folder, address) as ray:
         from cate_sweep.execution.sweep import Sweep
 
-        return Sweep(request, ray).describe()
+        return Sweep(_with_demo_data(request), ray).describe()
 
 
 def _request(
@@ -121,17 +123,24 @@ def _request(
 
 
 def _with_data(space: Space, data: PathLike | None, demo: bool) -> Space:
-    """Returns the space with the folder of its built-in datasets, which for a demo are simulated.
+    """Returns the space with the folder of its built-in datasets.
 
-    A demo's space also gets "-demo" after its name, and is not compiled. A demo with `data` raises `InputError`.
+    A demo's space has no such folder yet, gets "-demo" after its name, and is not compiled.
     """
     if not demo:
         root = data or space.data or os.environ.get("CATE_SWEEP_DATA")
         return space.model_copy(update={"data": Path(root).expanduser().resolve() if root else None})
     if data:
         raise InputError("--demo runs on simulated data, and --data on yours. Give one of them.")
+    return space.model_copy(update={"name": space.name.removesuffix("-demo") + "-demo", "compile": False, "data": None})
+
+
+def _with_demo_data(request: RunRequest) -> RunRequest:
+    """Simulates the built-in datasets of a demo, and returns the request with their folder."""
+    if not request.demo:
+        return request
     from cate_sweep import data as corpora
 
+    space = request.space
     names = [name for name in space.dataset_names if name in corpora.BUILT_IN and name not in space.datasets]
-    changes = {"name": space.name.removesuffix("-demo") + "-demo", "compile": False}
-    return space.model_copy(update=changes | {"data": corpora.demo_root(names) if names else None})
+    return replace(request, space=space.model_copy(update={"data": corpora.demo_root(names) if names else None}))

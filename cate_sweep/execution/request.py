@@ -48,7 +48,7 @@ class RunRequest:
                 "and limit the cluster where it starts."
             )
         if self.cpus is not None and sys.platform != "linux":
-            raise InputError("--cpus needs Linux, since no other system can keep a process on some cores.")
+            raise InputError("--cpus works only on Linux. Leave it out, or use --executor local.")
         if self.cpus is not None and (isinstance(self.cpus, bool) or self.cpus not in range(1, usable_cores() + 1)):
             raise InputError(f"--cpus takes a number of cores, from 1 to {usable_cores()} here, not {self.cpus!r}.")
         if self.gpus and self.space.device == "cpu":

@@ -38,6 +38,17 @@ def test_a_local_run_keeps_to_its_cores_and_leaves_the_process_as_it_was(tmp_pat
 
 
 @needs_two_cores
+def test_a_demo_is_simulated_within_the_limit(tmp_path, monkeypatch):
+    def demo_root(names):
+        raise InputError(f"cores: {usable_cores()}")
+
+    monkeypatch.setattr("cate_sweep.data.demo_root", demo_root)
+    for call in cate_sweep.run, cate_sweep.dry_run:
+        with pytest.raises(InputError, match=r"cores: 1$"):
+            call({"name": "a", "tasks": [{"source": "seed", "target": "seed-iv"}]}, out=tmp_path, demo=True, cpus=1)
+
+
+@needs_two_cores
 @pytest.mark.slow
 def test_rays_workers_keep_to_the_runs_cores(tmp_path):
     done = cli("run", chatty_space(tmp_path, TELL_CORES), "--executor=ray", "--cpus=1", "--out", tmp_path / "out")
