@@ -13,7 +13,7 @@ from tensorboardX.record_writer import RecordWriter
 import cate_sweep
 from cate_sweep.execution.messages import Progress
 from tests.execution.test_status import LINEAR, after_each_message
-from tests.support import TINY, toy_space
+from tests.support import TINY, toy_space, toy_table
 
 
 def records(path):
@@ -91,6 +91,17 @@ def test_earlier_trials_are_filled_in_and_those_outside_the_plan_leave(tmp_path)
     kept = {path for path in out.rglob("events.*") if "lr=0.1" not in str(path)}
     assert_runs_equal_rows(cate_sweep.run(space, tensorboard=True, **options))
     assert set(out.rglob("events.*")) == kept
+
+
+def test_a_model_that_two_tasks_share_is_named_after_both(tmp_path):
+    tasks = [{"source": "origin", "target": "toy"}, {"source": "other", "target": "toy"}]
+    datasets = {name: {"features": f"{name}.csv"} for name in ("origin", "other", "toy")}
+    toy_table(seed=2).to_csv(tmp_path / "other.csv", index=False)
+    space = toy_space(tmp_path, method="linear", params={"epochs": 1}, datasets=datasets, tasks=tasks, subjects=["s1"])
+    cate_sweep.run(space, out=tmp_path / "out", tensorboard=True)
+    ((name, run),) = read_runs(tmp_path / "out").items()
+    assert name.startswith("linear,task=origin-to-toy+other-to-toy,subject=s1,")
+    assert run["hparams"].hparams["task"].string_value == "origin->toy+other->toy"
 
 
 def test_any_name_stays_in_the_folder_and_a_failed_write_costs_no_trial(tmp_path, caplog):

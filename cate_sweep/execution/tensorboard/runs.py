@@ -132,22 +132,22 @@ class TensorBoard:
             folder = self._folders.setdefault(key, self._root / kind / f"{self._name(stage_run, trials)},{id}")
             self._files[stage_run.id] = file = EventFile(folder, "" if trials else f"{stage_run.stage.name}/")
             if trials:
-                values = {"task": trials[0].task.title, **trials[0].config.columns}
+                values = {"task": _tasks(trials), **trials[0].config.columns}
                 file.add_hyperparameters(digest(values), values)
         return self._files[stage_run.id]
 
     def _name(self, stage_run: StageRun, trials: Sequence[Trial]) -> str:
         """Returns a run's name, by which users filter runs, as in "eegnet,task=mine,subject=3,seed=0,lr=0.01"."""
         if trials:
-            values = trials[0].coordinates | trials[0].config.swept(self._swept)
-            if len(trials) > 1:  # the subjects of a fold
+            values = trials[0].coordinates | {"task": _tasks(trials)} | trials[0].config.swept(self._swept)
+            if len({trial.split.subject for trial in trials}) > 1:  # the subjects of a fold
                 del values["subject"]
         else:
             values = {"stage": stage_run.stage.name, "seed": stage_run.seed}
         values.pop("method", None)
         values = {name: value for name, value in values.items() if value not in (None, self._shared.get(name))}
-        name = re.sub(r"[^\w.=,+-]+", "_", f"{short_name(stage_run.method_name)},{label(values)}".replace(", ", ","))
-        return name.encode()[:_MOST_NAME_BYTES].decode(errors="ignore")
+        name = f"{short_name(stage_run.method_name)},{label(values)}".replace(", ", ",").replace("->", "-to-")
+        return re.sub(r"[^\w.=,+-]+", "_", name).encode()[:_MOST_NAME_BYTES].decode(errors="ignore")
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
@@ -156,6 +156,11 @@ class TensorBoard:
         except OSError as error:
             self._is_broken = True
             log.warning("%s cannot be written: %s. The next run with --tensorboard fills it in.", self._root, error)
+
+
+def _tasks(trials: Sequence[Trial]) -> str:
+    """Returns the tasks that test one model. Tasks with one target share a model that does not read the source."""
+    return "+".join(dict.fromkeys(trial.task.title for trial in trials))
 
 
 def _key(stage_run: StageRun, is_tested: bool) -> tuple[str, str]:
