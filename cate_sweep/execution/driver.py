@@ -9,6 +9,7 @@ from cate_sweep.execution.job import Finished, Job
 from cate_sweep.execution.logs import MODELS_LOG, RAY_LOG, LogFile
 from cate_sweep.execution.messages import Completed, Failed, Message, Notice, Printed, Progress
 from cate_sweep.execution.monitor import Monitor
+from cate_sweep.execution.pace import Pace
 from cate_sweep.execution.packing import Pack, Packer
 from cate_sweep.execution.progress import Tally
 from cate_sweep.execution.queue import Queue
@@ -38,9 +39,9 @@ class Driver:
         self._stages, self._checkpoints = Stages(store.folder), Checkpoints(store.folder)
         self._queue = Queue(self._stages, plan.costs, packer)
         self._trials: defaultdict[str, list[Trial]] = defaultdict(list)  # unfinished, by their last stage run's id
-        self._shares: dict[Pack, float] = {}  # how much of each running pack is done
-        self._seconds_done = 0.0
-        self._notices: set[str] = set()
+        self._running: dict[Pack, float] = {}  # the estimated seconds of work that each has done
+        self._resumed: set[Pack] = set()  # those that start from checkpoints, until they first report
+        self._seconds_done, self._pace = 0.0, Pace()
         self._n_unfinished, self._n_stored = 0, len(plan.trials)
         self.failures: list[tuple[Trial, str]] = []
         self._add(trials)
@@ -53,7 +54,7 @@ class Driver:
     def take(self) -> Pack | None:
         """Returns the next pack to train, or None if none is ready yet."""
         if pack := self._queue.take():
-            self._shares[pack] = 0
+            self._running[pack] = 0
         return pack
 
     def job(self, pack: Pack) -> Job:
@@ -64,6 +65,9 @@ class Driver:
         embedded = (
             each.id for each in stage_runs for trial in self._trials.get(each.id, ()) if trial.id in self._plan.embedded
         )
+        checkpoints = {each.id: saved for each in stage_runs if (saved := self._checkpoints.read(each.id))}
+        if checkpoints:
+            self._resumed.add(pack)
         return Job(
             stage_runs,
             pack.options,
@@ -72,7 +76,7 @@ class Driver:
             keep_weights=any(each.has_dependents for each in stage_runs) or self._plan.space.keep_models,
             embedded=frozenset(embedded),
             inherited={id: self._weights(id) for id in parents},
-            checkpoints={each.id: saved for each in stage_runs if (saved := self._checkpoints.read(each.id))},
+            checkpoints=checkpoints,
         )
 
     def receive(self, pack: Pack, message: Message) -> None:
@@ -86,13 +90,12 @@ class Driver:
                 self._fail(pack, error)
             case Printed(text):
                 LogFile(self._store.folder / MODELS_LOG).write(text)
-            case Notice(text) if text not in self._notices:
-                self._notices.add(text)
+            case Notice(text):
                 log.warning("%s", text)
 
     def _record_progress(self, pack: Pack, progress: Progress) -> None:
         """Takes a running pack's progress: it stores any checkpoints, and shows its curves."""
-        self._shares[pack] = progress.share
+        self._advance(pack, progress.share)
         for stage_run, checkpoint in zip(pack.stage_runs, progress.checkpoints or (), strict=False):
             if checkpoint:  # It is empty if the model's state cannot be saved as arrays.
                 self._checkpoints.write(stage_run.id, checkpoint)
@@ -100,8 +103,17 @@ class Driver:
         self._monitor.pack_progressed(pack, progress, self._trials)
         self._show()
 
+    def _advance(self, pack: Pack, share: float) -> None:
+        """Records how much of a pack is done. What it brings along in its checkpoints says nothing about the pace."""
+        seconds = share * sum(map(self._costs.seconds, pack.stage_runs))
+        if pack not in self._resumed:
+            self._pace.add(seconds - self._running[pack])
+        self._resumed.discard(pack)
+        self._running[pack] = seconds
+
     def _finish(self, pack: Pack, finished: list[Finished]) -> None:
         """Stores a finished pack's weights and rows, deletes its checkpoints, and records any failed estimators."""
+        self._advance(pack, 1)
         results, failed = [], []
         for stage_run, outcome in zip(pack.stage_runs, finished, strict=True):
             if outcome.error:  # another attempt at a fit would raise the same error
@@ -138,7 +150,8 @@ class Driver:
 
     def _close(self, pack: Pack, ended: list[StageRun], scores: Scores) -> None:
         """Ends a pack, tells the plan the scores of the trials that ended, and queues any that searches add."""
-        del self._shares[pack]
+        del self._running[pack]
+        self._resumed.discard(pack)
         self._n_unfinished -= len(scores)
         self._seconds_done += sum(map(self._costs.seconds, ended))
         added = self._plan.advance(scores)
@@ -163,10 +176,7 @@ class Driver:
 
     def _show(self) -> None:
         """Shows the counts. The share that is done is weighted by each stage run's estimated time."""
-        running = (
-            len(pack.stage_runs) * self._costs.seconds(pack.stage_runs[0]) * share
-            for pack, share in self._shares.items()
-        )
-        share = (self._seconds_done + sum(running)) / (self._queue.seconds or 1)
+        done = self._seconds_done + sum(self._running.values())
+        share, left = done / (self._queue.seconds or 1), self._pace.seconds_for(self._queue.seconds - done)
         planned, failed = len(self._plan.trials), len(self.failures)
-        self._monitor.count(Tally(planned - self._n_unfinished - failed, planned, failed, share))
+        self._monitor.count(Tally(planned - self._n_unfinished - failed, planned, failed, share, left))

@@ -73,7 +73,7 @@ def _describe(pack: Pack, progress: Progress) -> RunningPack:
     if is_estimator(first.stage):
         return RunningPack(name=methods, models=len(runs), share=progress.share)
     return RunningPack(
-        name=f"{methods} {first.stage.name}",
+        name=methods if first.is_last and not first.parent else f"{methods} {first.stage.name}",
         models=len(runs),
         share=progress.share,
         epochs=first.stage.epochs,

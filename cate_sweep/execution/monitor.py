@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 from cate_sweep.execution.heartbeat import Heartbeat
 from cate_sweep.execution.messages import Progress
 from cate_sweep.execution.packing import Pack
-from cate_sweep.execution.progress import Display, Tally, TimeLeft
+from cate_sweep.execution.progress import Display, Tally
 from cate_sweep.execution.request import RunRequest
 from cate_sweep.execution.rows import Result
 from cate_sweep.planning.plan import Plan
@@ -25,7 +25,7 @@ class Monitor(ExitStack):
 
     def __init__(self, request: RunRequest, plan: Plan, remaining: Sequence[Trial]) -> None:
         super().__init__()
-        self._request, self._plan, self._time_left = request, plan, TimeLeft()
+        self._request, self._plan = request, plan
         self._stored = plan.trials.keys() - {trial.id for trial in remaining}
         states = Results(request.folder).table("trials", ["status"], self._stored)["status"]
         self._n_diverged = states.to_pylist().count("diverged")
@@ -58,10 +58,9 @@ class Monitor(ExitStack):
 
     def count(self, tally: Tally) -> None:
         """Shows the counts of trials, and the time left."""
-        left = self._time_left.estimate(tally.share)
-        self._display.show(tally, left)
+        self._display.show(tally)
         counts = {"done": tally.done, "planned": tally.planned, "failed": tally.failed, "diverged": self._n_diverged}
-        self._heartbeat.update(**counts, seconds_left=left, is_searching=self._plan.is_searching)
+        self._heartbeat.update(**counts, seconds_left=tally.seconds_left, is_searching=self._plan.is_searching)
 
     def pack_started(self, pack: Pack) -> None:
         """Lists a pack as running."""

@@ -18,22 +18,7 @@ class Tally(NamedTuple):
     planned: int
     failed: int
     share: float  # how much of this run's work is done, from 0 to 1
-
-
-class TimeLeft:
-    """Estimates the time left from the pace since the first sign of progress, which leaves out the start-up."""
-
-    def __init__(self) -> None:
-        self._first: tuple[float, float] | None = None  # the time and the share at that sign
-
-    def estimate(self, share: float) -> float | None:
-        """Takes the share of the work that is done now, and returns the seconds left once there is a pace."""
-        now = time.monotonic()
-        if self._first is None and share:
-            self._first = now, share
-        if self._first and share > self._first[1]:
-            return max((now - self._first[0]) * (1 - share) / (share - self._first[1]), 0)
-        return None
+    seconds_left: float | None
 
 
 class Display:
@@ -61,12 +46,12 @@ class Display:
     def __exit__(self, *exception: object) -> None:
         self._bar.live.stop()
 
-    def show(self, tally: Tally, seconds_left: float | None) -> None:
+    def show(self, tally: Tally) -> None:
         """Updates the bar or, where standard error is no terminal, prints a line every 30 seconds."""
         now = time.monotonic()
         text = f"{tally.done:,}/{tally.planned:,} trials, {tally.failed:,} failed"
-        if seconds_left is not None:
-            text += f", about {timedelta(seconds=round(seconds_left))} left"
+        if tally.seconds_left is not None:
+            text += f", about {timedelta(seconds=round(tally.seconds_left))} left"
         self._bar.update(self._task, completed=tally.share, description=text)
         if self._bar.disable and now - self._printed >= _LINE_SECONDS:
             self._printed = now

@@ -21,7 +21,7 @@ class Curve(BaseModel):
 class RunningPack(BaseModel):
     """A pack that a worker is training."""
 
-    name: str  # its method and stage
+    name: str  # its method, and its stage if there are several
     models: int
     share: float  # how much of it is done, from 0 to 1
     epochs: int | None = None  # None for estimators

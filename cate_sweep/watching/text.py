@@ -65,10 +65,11 @@ def _packs(record: Record) -> Iterator[str]:
     yield from map(_row, record.packs)
     if hidden := record.packs_running - len(record.packs):
         yield f"and {hidden:,} more"
-    note = "A curve is the median of a pack's models."
-    if metrics := sorted({pack.validation.metric for pack in record.packs if pack.validation}):
-        note += f" Validation is in {' or '.join(metrics)}."
-    yield from _wrapped(note)
+    if any(pack.loss for pack in record.packs):
+        note = "Each curve is the median of a pack's models."
+        if metrics := sorted({pack.validation.metric for pack in record.packs if pack.validation}):
+            note += f" Validation shows {' or '.join(metrics)}."
+        yield from _wrapped(note)
 
 
 def _row(pack: RunningPack) -> str:
@@ -76,7 +77,8 @@ def _row(pack: RunningPack) -> str:
     if len(name) > 20:
         name = f"{name[:9]}..{name[-9:]}"
     epoch = f"{round(pack.share * pack.epochs)}/{pack.epochs}" if pack.epochs else f"{pack.share:.0%}"
-    return _ROW.format(name, pack.models, epoch, _sparkline(pack.loss), _sparkline(pack.validation)).rstrip()
+    loss = _sparkline(pack.loss) if pack.share else "starting"
+    return _ROW.format(name, pack.models, epoch, loss, _sparkline(pack.validation)).rstrip()
 
 
 def _sparkline(curve: Curve | None) -> str:

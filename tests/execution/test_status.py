@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,10 +17,11 @@ import cate_sweep
 from cate_sweep import Incomplete, InputError, Results
 from cate_sweep.cli import app
 from cate_sweep.engine import training
-from cate_sweep.execution import heartbeat, worker
+from cate_sweep.execution import heartbeat, pace, packing, worker
 from cate_sweep.execution.driver import Driver
 from cate_sweep.execution.interrupts import handler_restored
 from cate_sweep.execution.messages import Completed, Progress
+from cate_sweep.execution.progress import Display
 from tests.execution.test_executors import chatty_space
 from tests.support import toy_space
 
@@ -64,6 +66,7 @@ def test_a_running_sweep_shows_its_counts_and_the_curves_that_it_later_stores(tm
 
     monkeypatch.setattr(heartbeat, "_NEWS_SECONDS", 0.01)
     monkeypatch.setattr(heartbeat, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(pace, "_SHORTEST_SECONDS", 0)
     after_each_message(monkeypatch, look)
     results = cate_sweep.run(toy_space(tmp_path, **LINEAR), out=out, executor="local", pack=3)
     status, (pack,) = seen[0], seen[0].packs
@@ -75,6 +78,35 @@ def test_a_running_sweep_shows_its_counts_and_the_curves_that_it_later_stores(tm
     np.testing.assert_allclose(pack.loss.points, medians.loss)
     np.testing.assert_allclose(pack.validation.points, medians.validation_accuracy)
     assert "3 of 6 trials done, 0 failed, about" in str(status) and " 5/6 " in str(status)
+
+
+def test_the_time_left_is_exact_at_a_steady_pace_even_if_a_later_pack_resumes(tmp_path, monkeypatch):
+    """On this test's clock, a pack's epoch takes a minute."""
+    clock, shown, shares = [0], [], []
+
+    def stop(pack, message):
+        shares.append(isinstance(message, Progress) and message.share)
+        if shares[-1] == 3 / 6:
+            raise KeyboardInterrupt
+
+    def receive(self, pack, message, receive=Driver.receive):
+        clock[0] += 60
+        receive(self, pack, message)
+
+    space, options = toy_space(tmp_path, **LINEAR), {"out": tmp_path / "out", "executor": "local", "pack": 6}
+    monkeypatch.setattr(packing, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(packing, "_CHECKPOINT_BYTES_PER_SECOND", float("inf"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        after_each_message(patch, stop)
+        cate_sweep.run(space, overrides=["seeds=[1]"], **options)
+    after_each_message(monkeypatch, lambda pack, message: None)
+    monkeypatch.setattr(Driver, "receive", receive)
+    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(Display, "show", lambda self, tally: shown.append(tally.seconds_left))
+    cate_sweep.run(space, overrides=["seeds=[0, 1]"], **options)
+    assert shown[:2] == [None, None]
+    # Seed 0 trains six epochs, and then seed 1 its last three. The first of those cannot be told from its checkpoint.
+    assert shown[2:] == pytest.approx([600, 540, 480, 420, 360, 120 * 6 / 5, 60 * 7 / 6, 0], abs=1e-6)
 
 
 def test_a_finished_sweep_is_read_without_any_large_library_and_is_left_alone(finished):
