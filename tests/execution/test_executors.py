@@ -85,9 +85,9 @@ def test_the_local_executor_stops_at_a_breakpoint_in_each_step_and_only_there(tm
 def test_auto_trains_only_a_tiny_sweep_without_ray(tmp_path):
     space = toy_space(tmp_path)
     assert len(cate_sweep.run(space, out=tmp_path / "tiny").trials()) == 3
-    for options in {"overrides": ["params.epochs=5000"]}, {"demo": True}, {"executor": "ray"}:
+    for place, options in enumerate([{"overrides": ["params.epochs=5000"]}, {"demo": True}, {"executor": "ray"}]):
         with pytest.raises(ConnectionRefusedError):
-            cate_sweep.run(space, out=tmp_path / "other", **options)
+            cate_sweep.run(space, out=tmp_path / f"other-{place}", **options)
 
 
 @pytest.mark.parametrize("action", ["1 / 0", "sys.exit(0)"])
