@@ -22,9 +22,10 @@ def _entry(title: str, schema: type[Schema]) -> str:
     """Returns a heading with the schema's summary, and a line for each parameter with its default and choices."""
     about = (schema.__doc__ or "").strip().partition("\n")[0]
     lines = [f"{title}: {about}" if about else title]
+    width = max(map(len, schema.model_fields), default=0) + 2
     for name, field in schema.model_fields.items():
         default = "(required)" if field.is_required() else json.dumps(field.default, default=str).strip('"')
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         others = ", ".join(str(choice) for choice in choices if choice != field.default)
-        lines.append(f"  {name:<22}{default:<12}{others and f' or {others}'}".rstrip())
+        lines.append(f"  {name:<{width}}{default:<12}{others and f' or {others}'}".rstrip())
     return "\n".join(lines)

@@ -16,6 +16,7 @@ from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.protocols import PROTOCOLS, Protocol
 from cate_sweep.schema import Schema
 from cate_sweep.space import Space
+from cate_sweep.space.names import text_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,9 +125,5 @@ def find_protocol(name: str) -> type[Protocol]:
 
 
 def label(swept: Mapping[str, Any]) -> str:
-    """Returns a config's name in tables, such as "lr=0.001, d_model=64", or "base" if nothing is swept."""
-
-    def text(value: Any) -> str:
-        return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
-
-    return ", ".join(f"{name}={text(value)}" for name, value in swept.items()) or "base"
+    """Returns a config's key in the results, such as "lr=0.001, d_model=64", or "base" if nothing is swept."""
+    return ", ".join(f"{name}={text_of(value)}" for name, value in swept.items()) or "base"

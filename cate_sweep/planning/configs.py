@@ -1,5 +1,6 @@
 """Checks the studies of a search space, and turns their values into configs."""
 
+import logging
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
@@ -11,8 +12,11 @@ from cate_sweep.methods import short_name
 from cate_sweep.planning.config import Config, find_protocol, schema_of
 from cate_sweep.preprocessing.parameters import WINDOWING
 from cate_sweep.space import Space
+from cate_sweep.space.names import text_of, values_in
 from cate_sweep.space.studies import Grid, Search, Study
 from cate_sweep.store.format import TRIAL_COLUMNS
+
+log = logging.getLogger(__name__)
 
 
 class Configs:
@@ -37,6 +41,7 @@ class Configs:
             if isinstance(study, Search):
                 self._check_ranges(study, f"studies.{name}")
         self.base = self.resolve({}, "params") if space.method[0] in self._schemas else None
+        self._warn_of_unused_names()
 
     def resolve(self, values: Mapping[str, Any], where: str) -> Config:
         """Returns the config with these values. `where` starts the message of any `InputError`."""
@@ -77,6 +82,12 @@ class Configs:
                     defaults.setdefault(name, []).append(default)
         agreed = {name: values[0] for name, values in defaults.items() if values.count(values[0]) == len(values)}
         return agreed | self._space.params
+
+    def alone(self, swept: Mapping[str, Any], config: Config) -> dict[str, Any]:
+        """Returns the keys `method` and `params` of a search space that runs only this config."""
+        schema = self._schemas[config.method_name]
+        params = {name: value for name, value in (self._space.params | dict(swept)).items() if schema.find(name)}
+        return {"method": config.method_name, "params": params}
 
     def _methods_of(self, study: Study) -> list[str]:
         """Returns the names of the methods that a study can train."""
@@ -123,6 +134,21 @@ class Configs:
                             f"{where}: a search over windows cannot be combined with 'calibration_clips'. "
                             "Search with calibration_clips: 0, and then calibrate with the values that it chose."
                         )
+
+    def _warn_of_unused_names(self) -> None:
+        """Warns of each key under `names` that names nothing. It is no error, since `--set` may drop a value."""
+        swept: dict[str, list[Any]] = {"method": [*map(short_name, self._schemas)]}
+        for study in self.studies.values():
+            grid = {name: each.corners for name, each in study.ranges.items()} if isinstance(study, Search) else study
+            for name in grid.keys() - {"method"}:
+                swept.setdefault(name, []).extend(grid[name])
+        words = [*self.studies, *swept, *(text_of(value) for values in swept.values() for value in values)]
+        for key in self._space.names:
+            values = values_in(key)
+            is_swept = values and all(value in swept.get(name, ()) for name, value in values.items())
+            if not (is_swept or key in words or short_name(key) in swept["method"]):
+                labels = [f"{name}={text_of(value)}" for name in swept for value in swept[name]]
+                log.warning("names: '%s' is not in this sweep. %s", key, suggest(key, labels if values else words))
 
     def _check_columns(self) -> None:
         """Raises `InputError` if a parameter has the name of a results column, or two methods share a short name."""

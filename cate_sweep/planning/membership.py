@@ -7,10 +7,12 @@ import pyarrow as pa
 
 from cate_sweep.planning.config import Config, label
 from cate_sweep.planning.configs import Configs
+from cate_sweep.planning.facts import inputs_of, stages_of
 from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.trials import Trial
 from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.space import Space
+from cate_sweep.space.studies import Search
 from cate_sweep.store.format import table_of
 from cate_sweep.store.manifest import MEMBERS, Manifest, StoredPlan, StudyManifest, TaskManifest
 
@@ -24,7 +26,9 @@ class Membership:
         self._space, self._configs, self._timings = space, configs, timings
         self._swept: dict[str, dict[str, dict[str, Any]]] = {study: {} for study in configs.studies}  # then by label
         self._members: dict[_Key, Trial] = {}
+        self._apart: set[str] = set()  # the studies with a search for each fold or subject
         self._chosen: set[_Key] = set()
+        self._choices: dict[str, dict[str, dict[str, Any]]] = {study: {} for study in configs.studies}  # then by label
 
     def add(self, study: str, swept: dict[str, Any], trials: Iterable[Trial]) -> None:
         """Enters trials under a study, as those of the config with these swept values."""
@@ -32,8 +36,11 @@ class Membership:
         self._swept[study][name] = swept
         self._members.update({(study, name, trial.id): trial for trial in trials})
 
-    def choose(self, study: str, swept: dict[str, Any], trials: Iterable[Trial]) -> None:
-        """Marks trials as those of the config that a finished search picked."""
+    def choose(self, study: str, swept: dict[str, Any], config: Config, trials: Iterable[Trial], apart: bool) -> None:
+        """Marks trials as those of a finished search's choice. `apart` says that it served one fold or subject."""
+        if apart:
+            self._apart.add(study)
+        self._choices[study][label(swept)] = self._configs.alone(swept, config)
         self._chosen.update((study, label(swept), trial.id) for trial in trials)
 
     def stored(self, simulated: bool, notes: Mapping[str, list[str]]) -> StoredPlan:
@@ -65,6 +72,8 @@ class Membership:
         """Returns the facts about the sweep as a whole: its tasks, its studies and their published scores."""
         space = self._space
         classes = {trial.task.title: trial.split.classes for trial in self._members.values()}
+        grids = {name for name, study in self._configs.studies.items() if not isinstance(study, Search)}
+        reported = [trial for key, trial in self._members.items() if key[0] in grids or key in self._chosen]
         tasks = [
             TaskManifest(
                 name=task.title,
@@ -72,11 +81,18 @@ class Membership:
                 target=task.target,
                 classes=list(classes[task.title]),
                 notes=notes[task.title],
+                inputs=inputs_of(trial for trial in reported if trial.task is task),
             )
             for task in space.tasks
         ]
         studies = [
-            StudyManifest(name=name, sampler=getattr(study, "search", "grid"), configs=self._swept[name])
+            StudyManifest(
+                name=name,
+                sampler=getattr(study, "search", "grid"),
+                configs=self._swept[name],
+                chosen=self._choices[name],
+                chose_apart=name in self._apart,
+            )
             for name, study in self._configs.studies.items()
         ]
         return Manifest(
@@ -88,4 +104,6 @@ class Membership:
             studies=studies,
             timings=[timing.model_dump(exclude_none=True) for timing in self._timings],
             published=[table for table in space.published if table.study in self._swept],
+            space={key: value for key, value in space.document().items() if key != "published"},
+            stages=stages_of(reported),
         )

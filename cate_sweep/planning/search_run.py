@@ -59,7 +59,8 @@ class SearchRun:
             self._awaited = [self._add(candidate) for candidate in self._searcher.candidates]
             if self.is_over:
                 swept, config = self._resolve(self._searcher.best)
-                self._members.choose(self._study, swept, self._builder.add(self._task, config, self._scope))
+                trials = self._builder.add(self._task, config, self._scope)
+                self._members.choose(self._study, swept, config, trials, apart=self._scope is not None)
 
     def _add(self, candidate: Candidate) -> list[Trial]:
         """Plans and returns a candidate's trials. If its values are invalid together, it warns and returns none."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cate_sweep.metrics import lowest_score
-from cate_sweep.report.coverage import CELL, Coverage, subject_means
+from cate_sweep.report.coverage import CELL, Coverage, subject_means, trial_counts
 from cate_sweep.report.statistics import TIE, describe, holm, picked_on_others, sign_flip_p
 from cate_sweep.report.sweep import Study, Sweep
 
@@ -23,9 +23,10 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A study's scores in one metric. The first three frames have a row for each planned (task, config), in order."""
+    """A study's scores in one metric. The three frames have a row for each planned (task, config), in order."""
 
     metric: str
+    coverage: Coverage
     scores: pd.DataFrame  # It has a column for each subject.
     differences: pd.DataFrame  # These are from the base config, with a column for each subject.
     cells: pd.DataFrame  # It has a column for each statistic.
@@ -45,7 +46,7 @@ class Comparison:
 def compare(sweep: Sweep, study: Study, metric: str) -> Comparison:
     """Computes a study's means, intervals and tests, on the subjects that all its configs have."""
     coverage, lowest = Coverage.of(sweep, study.trials, metric), lowest_score(metric)
-    counts = _counts(study.trials, coverage.trials)
+    counts = trial_counts(study.trials, coverage.trials)
     order = pd.MultiIndex.from_product([sweep.tasks, study.labels], names=CELL)
     counts = counts.reindex(order[order.isin(counts.index)])
     tasks = counts.index.get_level_values("task")
@@ -91,35 +92,11 @@ def compare(sweep: Sweep, study: Study, metric: str) -> Comparison:
             "measured_chance": _measured_chance(sweep, study, controls, counts.index),
             "largest_class": tasks.map(largest).astype(float) if metric == "accuracy" else _NAN,
             **_pooled(sweep, coverage),
+            "name": counts.index.get_level_values("config").map(study.titles),
         },
         counts.index,
     )
-    return Comparison(metric, scores, differences, cells, tuning, controls)
-
-
-def _counts(planned: pd.DataFrame, covered: pd.DataFrame) -> pd.DataFrame:
-    """Returns each (task, config)'s counts of trials, and whether it is the base config or has a cut recording.
-
-    `n_scored` counts the trials that ended well and are among `covered`, and so enter its mean.
-    """
-    is_ok = planned["status"] == "ok"
-    flags = {
-        "ok": is_ok,
-        "diverged": planned["status"] == "diverged",
-        "scored": is_ok & planned.index.isin(covered.index),
-    }
-    return (
-        planned.assign(**flags)
-        .groupby(CELL)
-        .agg(
-            base=("base", "all"),
-            n_scored=("scored", "sum"),
-            n_ok=("ok", "sum"),
-            n_diverged=("diverged", "sum"),
-            n_planned=("ok", "size"),
-            cut_in_recording=("cut_in_recording", "any"),
-        )
-    )
+    return Comparison(metric, coverage, scores, differences, cells, tuning, controls)
 
 
 def _n_subjects(trials: pd.DataFrame, n_values: pd.Series) -> pd.Series:
@@ -172,7 +149,7 @@ def _controls(sweep: Sweep, study: Study, coverage: Coverage) -> dict[str, pd.Da
         if any(control.fits(study.configs.get(label, {})) for label in study.labels):
             trials = coverage.restrict(control.trials)
             cells = describe(coverage.by_subject(trials, ["task"]), lowest_score(coverage.metric), 1)
-            counts = _counts(control.trials, control.trials[control.trials["trial_id"].isin(trials["trial_id"])])
+            counts = trial_counts(control.trials, control.trials[control.trials["trial_id"].isin(trials["trial_id"])])
             cells["sd"] = cells["sd"].mask(cells.index.isin(coverage.pooled_tasks()))
             controls[control.title] = counts.droplevel("config").join(cells)
     return controls

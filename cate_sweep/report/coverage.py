@@ -72,6 +72,31 @@ def subject_means(trials: pd.DataFrame, rows: list[str], column: str) -> pd.Seri
     return by_session.groupby([*rows, "subject"]).mean()
 
 
+def trial_counts(planned: pd.DataFrame, covered: pd.DataFrame, rows: list[str] = CELL) -> pd.DataFrame:
+    """Returns the counts of trials for each value of `rows`, and whether they are the base config's or cut a recording.
+
+    `n_scored` counts the trials that ended well and are among `covered`, and so enter its mean.
+    """
+    is_ok = planned["status"] == "ok"
+    flags = {
+        "ok": is_ok,
+        "diverged": planned["status"] == "diverged",
+        "scored": is_ok & planned.index.isin(covered.index),
+    }
+    return (
+        planned.assign(**flags)
+        .groupby(rows)
+        .agg(
+            base=("base", "all"),
+            n_scored=("scored", "sum"),
+            n_ok=("ok", "sum"),
+            n_diverged=("diverged", "sum"),
+            n_planned=("ok", "size"),
+            cut_in_recording=("cut_in_recording", "any"),
+        )
+    )
+
+
 def _with_scores(sweep: Sweep, trials: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Returns the trials of the configs that have any score, with the columns `score` and `has_result`."""
     diverged = trials["status"] == "diverged"

@@ -1,7 +1,7 @@
 """A summary as plain strings, which each format escapes and lays out in its own way."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 Row = list[str]
 
@@ -22,9 +22,18 @@ class Table:
     header: Row
     groups: list[Group]
     n_labels: int = 1  # This many leading columns hold text, and the others hold numbers.
+    key: list[str] = field(default_factory=list)  # These sentences explain the marks after its numbers.
+
+    @property
+    def full_caption(self) -> str:
+        return " ".join([self.caption, *self.key])
 
     def rows(self) -> Iterator[Row]:
         return (row for group in self.groups for row in group.rows)
+
+    def with_rows(self, change: Callable[[Row], Row]) -> "Table":
+        """Returns the table with each row below the header changed."""
+        return replace(self, groups=[Group(group.title, list(map(change, group.rows))) for group in self.groups])
 
     def without_blanks(self) -> "Table":
         """Returns the table without the rows that have no number, and without the groups that then have no row."""
@@ -39,6 +48,7 @@ class Section:
     title: str
     tables: list[Table]
     notes: list[str]
+    spaces: list[str]  # These are the configs that its search chose, as YAML.
 
 
 @dataclass(frozen=True)
@@ -48,3 +58,4 @@ class Document:
     title: str
     sections: list[Section]
     notes: list[str]  # These notes hold for every section.
+    simulated: bool

@@ -1,10 +1,11 @@
 """What a reader must know before trusting a study's tables."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
+from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.report import wording
 from cate_sweep.report.comparison import Comparison
 from cate_sweep.report.statistics import ALPHA, smallest_p
@@ -14,9 +15,9 @@ from cate_sweep.report.wording import counted, listed, metric_name
 _MOST_ALIKE = 6  # At most this many notes of one kind are shown.
 
 
-def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -> list[str]:
-    """Returns a study's notes, as sentences."""
-    return [
+def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison], detail: bool) -> list[str]:
+    """Returns a study's notes, as sentences. Without `detail`, it leaves out those that only say what is usual."""
+    notes = [
         *_progress(study),
         *(note for comparison in comparisons for note in _gaps(sweep, study, comparison)),
         *_base(study),
@@ -29,11 +30,18 @@ def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison]) -
         *_pooling(sweep, study),
         *(note for task in sweep.manifest.tasks for note in task.notes),
         *_channels(study),
-        *_protocol_caveats(sweep, study),
+        *_protocol_caveats(study),
         *(wording.METRIC_NOTES[each.metric] for each in comparisons if each.metric in wording.METRIC_NOTES),
-        *_kinds(study, "target_access", "Training used", wording.TARGET_ACCESS),
-        *_kinds(study, "epoch_selection", "Scores are those of", wording.EPOCH_SELECTION),
     ]
+    access = _kinds(study, "target_access", "Training used", wording.TARGET_ACCESS)
+    epochs = _kinds(study, "epoch_selection", "The scores come from", wording.EPOCH_SELECTION)
+    if not detail:
+        return notes + [note for kind, note in access.items() if "unlabelled-test" in kind or len(access) > 1]
+    if study.base_is_first:
+        notes.append(
+            "The base config is the study's first, because the config of 'params' has no score on this test data."
+        )
+    return [*notes, *access.values(), *epochs.values()]
 
 
 def _few(notes: list[str]) -> list[str]:
@@ -46,8 +54,14 @@ def _progress(study: Study) -> Iterator[str]:
     """Says how far a search has come, and how many trials have not run or have diverged."""
     status = study.trials["status"]
     if study.search is not None:
-        tried = study.search.dropna(subset="status")["config"].nunique()
-        yield f"The search has tried {counted(tried, 'config')}. Only those chosen on validation show a test score."
+        tried = f"The search has tried {counted(study.n_tried, 'config')}"
+        chosen = study.search["config"][study.search["chosen"]].unique()
+        if len(chosen) > 1:
+            yield f"{tried}, and chose on validation data. The score combines its {len(chosen)} different choices."
+        elif len(chosen):
+            yield f"{tried}, and chose {study.names.config(study.configs[chosen[0]])} on validation data."
+        else:
+            yield f"{tried}."
         if study.trials["trial_id"].isna().any():
             yield "The search has not finished: where it has chosen nothing yet, there is no score."
         status = status[study.trials["trial_id"].notna()]
@@ -71,18 +85,16 @@ def _gaps(sweep: Sweep, study: Study, comparison: Comparison) -> Iterator[str]:
         yield f"{name} is undefined for the test set of {counted(undefined, 'trial')}, which its means leave out."
     if (unmatched := (cells["n_ok"] - cells["n_scored"]).sum() - undefined) > 0:
         yield (
-            f"So that all rows cover the same subjects, the means leave out {counted(unmatched, 'finished trial')}"
-            " on test sets where another config has no result."
+            f"The means leave out {counted(unmatched, 'finished trial')} that another config lacks, so that all rows"
+            " cover the same subjects."
         )
 
 
 def _base(study: Study) -> Iterator[str]:
-    """Says which the base config is, unless it is that of `params` and lies in this study."""
-    if study.base_is_first:
-        yield "The base config is the study's first, since no study tests the values of 'params' on the same data."
-    elif not (study.base.empty or study.base_labels):
+    """Says which the base config is, unless it lies in this study."""
+    if not (study.base.empty or study.base_labels):
         first = study.base.iloc[0]
-        yield f"The base config is {first['config']}, in the study {first['study']}."
+        yield f"The base config is {first['name']}, in the study {first['study']}."
         if lacking := (study.base["status"] != "ok").sum():
             yield f"The base config has no score for {lacking:,} of its {counted(len(study.base), 'trial')}."
 
@@ -93,7 +105,7 @@ def _power(comparison: Comparison) -> Iterator[str]:
     if comparison.cells["n_subjects"].max() == 1:
         yield "One subject gives no standard deviation, interval or test."
     elif len(tests) and len(tests) * smallest_p(n := int(tests["n_paired"].max())) >= ALPHA:
-        yield f"With {n} subjects and {counted(len(tests), 'test')}, no difference can reach p < {ALPHA}."
+        yield f"With only {n} subjects for this many tests, no difference can reach p < {ALPHA}."
 
 
 def _shared_trials(study: Study) -> Iterator[str]:
@@ -105,7 +117,7 @@ def _shared_trials(study: Study) -> Iterator[str]:
         alike[frozenset(ids.tolist())].append(label)
     for labels in alike.values():
         if len(labels) > 1:
-            yield f"{listed(labels)} are equivalent configs: they share their trials."
+            yield f"{_named(study, labels)} are equivalent configs: they share their trials."
 
 
 def _ineffective_parameters(sweep: Sweep, study: Study) -> Iterator[str]:
@@ -133,7 +145,14 @@ def _method_notes(sweep: Sweep, study: Study) -> list[str]:
     if notes.empty:
         return []
     configs = notes.merge(study.trials[["trial_id", "config"]]).groupby("text", sort=False)["config"].unique()
-    return _few([text if len(own) == len(study.labels) else f"{listed(own)}: {text}" for text, own in configs.items()])
+    return _few(
+        [text if len(own) == len(study.labels) else f"{_named(study, own)}: {text}" for text, own in configs.items()]
+    )
+
+
+def _named(study: Study, labels: Iterable[str], most: int = 8) -> str:
+    """Returns configs as a phrase, by the names that the tables give them."""
+    return listed((study.titles[label] for label in labels), most)
 
 
 def _where(tasks: Sequence[str], trials: pd.DataFrame) -> str:
@@ -154,8 +173,8 @@ def _shuffling(study: Study) -> Iterator[str]:
     """Explains the scores of configs with shuffled labels, if the study has any."""
     if study.shuffled:
         yield (
-            "With shuffled_labels, the training and validation labels were permuted and the test labels were not."
-            " The resulting score is an empirical estimate of the chance level."
+            "Measured chance is the score after training on shuffled labels. It shows what a model gets without"
+            " learning anything about the classes."
         )
 
 
@@ -163,8 +182,8 @@ def _pooling(sweep: Sweep, study: Study) -> Iterator[str]:
     """Explains how metrics are pooled on any tasks where each subject has one label."""
     if sweep.pools:
         yield (
-            f"On {_where(list(sweep.pools), study.trials)}, a subject has one label. Accuracy is a mean over subjects."
-            " The other metrics are pooled over all subjects' windows, with intervals and tests from a jackknife."
+            f"On {_where(list(sweep.pools), study.trials)}, each subject has only one label. Accuracy is a mean over"
+            " subjects. Other metrics are computed on all subjects' windows together, and their tests are approximate."
         )
 
 
@@ -173,19 +192,22 @@ def _channels(study: Study) -> Iterator[str]:
     counts = study.trials[["task", "config", "n_channels"]].dropna().drop_duplicates()
     for task, own in counts.groupby("task", sort=False):
         if own["n_channels"].nunique() > 1 and "channels" not in study.parameters:
-            kinds = [f"{n:.0f} for {listed(labels, 4)}" for n, labels in own.groupby("n_channels")["config"]]
+            kinds = [f"{n:.0f} for {_named(study, labels, 4)}" for n, labels in own.groupby("n_channels")["config"]]
             yield f"On {task}, the configs read different numbers of channels: {'; '.join(kinds)}."
 
 
-def _protocol_caveats(sweep: Sweep, study: Study) -> Iterator[str]:
-    """Yields the protocol's warning for each parameter value that has one and that the study uses."""
-    for parameter, caveats in sweep.protocol.caveats.items():
-        yield from (caveats[value] for value in study.trials[parameter].dropna().unique() if value in caveats)
+def _protocol_caveats(study: Study) -> Iterator[str]:
+    """Yields a protocol's warning for each parameter value that has one and that the study uses."""
+    for protocol in PROTOCOLS.values():  # a comparison of folders may hold several
+        for parameter in study.trials.columns.intersection(list(protocol.caveats)):
+            caveats = protocol.caveats[parameter]
+            yield from (caveats[value] for value in study.trials[parameter].dropna().unique() if value in caveats)
 
 
-def _kinds(study: Study, column: str, opening: str, phrases: dict[str, str]) -> Iterator[str]:
-    """Yields a sentence for each value of a column. It names the configs where they differ in that value."""
+def _kinds(study: Study, column: str, opening: str, phrases: dict[str, str]) -> dict[str, str]:
+    """Returns a sentence for each value of a column. It names the configs where they differ in that value."""
     kinds = study.trials[[column, "config"]].dropna().drop_duplicates().groupby(column)["config"]
-    for kind, labels in kinds:
-        sentence = f"{opening} {phrases.get(kind, kind)}"
-        yield f"{sentence} ({listed(labels)})." if len(kinds) > 1 else f"{sentence}."
+    return {
+        kind: f"{opening} {phrases.get(kind, kind)}" + (f" ({_named(study, labels)})." if len(kinds) > 1 else ".")
+        for kind, labels in kinds
+    }

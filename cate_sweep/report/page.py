@@ -1,33 +1,44 @@
 """Writes the report: one self-contained HTML file, and each of its figures as a file too."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from cate_sweep.files import atomic
 from cate_sweep.report.formats import html
 from cate_sweep.report.paragraph import methods_paragraph
 from cate_sweep.report.summary import summarize
+from cate_sweep.report.tables import study_tables
 from cate_sweep.store import Results
 
 
-def write_report(results: Results) -> Path:
+def write_report(results: Results, metrics: str | Sequence[str] = ("accuracy",)) -> Path:
     """Writes `report.html` and `report-figures/` into the sweep's folder, and returns the path of the former.
 
     Args:
         results: The sweep, which may still be running.
+        metrics: One metric's name, or several. The tables show all, and the figures the first.
 
     Example:
         write_report(Results("results/ablation"))
     """
     from cate_sweep.report.figures import draw_all  # Matplotlib is slow to import, and `summarize` has no use for it
 
-    summary = summarize(results)
+    summary = summarize(results, metrics)
+    sweep = summary.sweep
+    folded = [
+        {
+            "Each subject's score": study_tables(sweep, study, summary.comparisons[study.name], by_subject=True),
+            "Intervals, tests and trials": study_tables(sweep, study, summary.comparisons[study.name], detail=True),
+        }
+        for study in sweep.studies
+    ]
     path = results.folder / "report.html"
     page = html.render(
         "report.html",
         document=summary.document,
         figures=draw_all(results, summary, results.folder / "report-figures"),
-        simulated=summary.sweep.simulated,
-        methods=methods_paragraph(results, summary.sweep),
+        folded=folded,
+        methods=methods_paragraph(results, sweep),
     )
     with atomic(path) as draft:
         draft.write_text(page, encoding="utf-8")

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from cate_sweep.report import wording
+from cate_sweep.report.pipeline import preprocessing_sentences, training_sentences
 from cate_sweep.report.statistics import EXACT_UP_TO, N_PATTERNS
-from cate_sweep.report.sweep import Sweep
+from cate_sweep.report.sweep import Study, Sweep
 from cate_sweep.report.wording import counted, listed
 from cate_sweep.store import Results
 
@@ -24,7 +26,9 @@ def methods_paragraph(results: Results, sweep: Sweep) -> str:
         return "No trial has finished yet."
     sentences = [
         *_design(trials, sweep),
+        *preprocessing_sentences(trials, sweep),
         *_preparation(trials, sweep),
+        *training_sentences(sweep),
         *_selection(trials, sweep),
         *_analysis(trials, sweep),
     ]
@@ -58,7 +62,7 @@ def _design(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
         for task in sweep.manifest.tasks
         if task.name in subjects
     ]
-    methods, protocol = listed(_values(trials, "method"), most=None), sweep.manifest.protocol
+    methods, protocol = listed(map(sweep.names.method, _values(trials, "method")), most=None), sweep.manifest.protocol
     yield f"We evaluated {methods} under the {protocol} protocol on {listed(tasks, most=None)}."
     if sweep.protocol.description:
         yield sweep.protocol.description
@@ -87,7 +91,7 @@ def _preparation(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
             "To measure chance, the training and validation labels were permuted by clip, recording or subject,"
             " whichever was the largest unit with one label."
         )
-    yield from _say(trials, "scaling", "Features were {}.", _SCALINGS)
+    yield from _say(trials, "scaling", "The models' inputs were {}.", _SCALINGS)
     if "scaling" in trials:
         yield from _say(trials[trials["scaling"] != "none"], "scaling_fit", "The scaling was fitted on {}.", _FITS)
     yield from _say(trials, "target_access", "Training used {}.", wording.TARGET_ACCESS)
@@ -99,15 +103,39 @@ def _selection(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
         units = " or ".join(_values(trials, "validation_split")) or "clips"
         where = "In some trials, about" if trials["validation"].eq(0).any() else "About"
         yield f"{where} {' or '.join(shares)} of the training {units} were held out for validation."
-    yield from _say(trials, "epoch_selection", "Scores are those of {}.", wording.EPOCH_SELECTION)
+    yield from _say(trials, "epoch_selection", "The scores come from {}.", wording.EPOCH_SELECTION)
     metrics = {metric: wording.metric_name(metric, capital=False) for metric in _values(trials, "validation_metric")}
     yield from _say(trials, "validation_metric", "The validation score was {}.", metrics)
-    for study in sweep.manifest.studies:
-        if study.sampler != "grid":
-            yield (
-                f"In the study {study.name}, {_SAMPLERS.get(study.sampler, study.sampler)} proposed"
-                f" {counted(len(study.configs), 'config')}, and only those chosen on validation data are reported."
-            )
+    samplers = {study.name: study.sampler for study in sweep.manifest.studies}
+    for study in sweep.studies:
+        if study.search is not None:
+            yield from _search(study, _SAMPLERS.get(samplers[study.name], samplers[study.name]), sweep)
+
+
+def _search(study: Study, sampler: str, sweep: Sweep) -> Iterator[str]:
+    """Yields the sentences on a search: its budget, its ranges and any halving."""
+    budget, factor = study.settings.get("budget"), study.settings.get("halving")
+    size = f"had a budget of {counted(budget, 'config')}" if budget else f"tried {counted(study.n_tried, 'config')}"
+    if next(each for each in sweep.manifest.studies if each.name == study.name).chose_apart:
+        size += " for each fold" if study.trials["fold"].notna().all() else " for each tested subject"
+    elif len(sweep.tasks) > 1:
+        size += " for each task"
+    yield f"In the study {study.name}, {sampler} {size}, and only its choice on validation data is reported."
+    if ranges := study.settings.get("ranges"):
+        yield f"It searched {listed((_range(study, name, **own) for name, own in ranges.items()), most=None)}."
+    if factor:
+        yield f"Successive halving kept 1 in {factor} configs at each rung, and trained them {factor} times as long."
+
+
+def _range(study: Study, parameter: str, choice: list[Any] | None = None, **ends: list[float]) -> str:
+    """Returns a searched parameter with its range, such as "lr (0.0001 to 0.01 on a log scale)"."""
+    if choice:
+        values = (Path(str(value)).name if parameter == "method" else value for value in choice)
+        span = " or ".join(study.names.value(parameter, value) for value in values)
+    else:
+        ((kind, (low, high)),) = ends.items()
+        span = f"{low:g} to {high:g}" + (" on a log scale" if kind == "log" else "")
+    return f"{study.names.parameter(parameter)} ({span})"
 
 
 def _analysis(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:

@@ -32,6 +32,16 @@ class Pool:
     labels: dict[str, np.ndarray]  # The keys are trial ids.
     subject_labels: dict[str, np.ndarray]  # For each subject, these are the test labels of one of its trials.
 
+    @classmethod
+    def joined(cls, pools: list["Pool"]) -> "Pool":
+        """Returns one pool with the predictions of all of these."""
+        return cls(
+            pools[0].n_classes,
+            {trial: own for pool in pools for trial, own in pool.probabilities.items()},
+            {trial: own for pool in pools for trial, own in pool.labels.items()},
+            {subject: own for pool in pools for subject, own in pool.subject_labels.items()},
+        )
+
     def by_window(self, trials: pd.DataFrame, metric: str) -> float:
         """Returns the metric of all the test windows together."""
         return _mean(self._score(metric, each.label, each.probabilities) for each in self._by_seed(trials))

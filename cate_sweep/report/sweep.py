@@ -1,8 +1,10 @@
 """A sweep's plan, joined to the results that it has so far."""
 
+from collections import Counter
 from collections.abc import Container
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,16 +12,19 @@ import pandas as pd
 from cate_sweep.protocols import PROTOCOLS, Protocol
 from cate_sweep.report.pooling import Pool, load_pools
 from cate_sweep.report.wording import metric_name
+from cate_sweep.space.names import Names
+from cate_sweep.space.studies import as_list
 from cate_sweep.store import Results
 from cate_sweep.store.format import METRICS
-from cate_sweep.store.manifest import Manifest
+from cate_sweep.store.manifest import Manifest, StudyManifest
 
 CHOSEN = "chosen"  # This labels the only row of a search.
 
 _NUMBERS = [*METRICS, "accuracy_best_test_epoch", "validation_accuracy", "validation_score", "majority_share"]
-_FACTS = ["status", "simulated", "target_access", "epoch_selection", "validation_metric", "n_channels"]
+_FACTS = ["status", "method", "simulated", "target_access", "epoch_selection", "validation_metric", "n_channels"]
 _FLAGS = ["cut_in_recording", "shuffled_labels"]
 _SLOT = ["task", "subject", "session", "fold", "seed"]  # These columns tell the trials of one config apart.
+_OF_A_SEARCH = [*_SLOT, "slot", "trial_id", "config", "chosen", "status", "validation_score", "validation_metric"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,10 @@ class Study:
             its `slot` is a number that it shares with the other configs' trials on the same test data and seed.
         search: All the trials of a search, without their test scores. It is None for a grid.
         base: The trials that its configs are compared with, which may lie in another study.
-        base_is_first: Whether those are its own first config's, in place of the config of `params`.
+        titles: What tables call each of `labels`.
+        names: What the search space calls its methods, parameters and values.
+        base_is_first: Whether `base` holds its own first config's trials, in place of the config of `params`.
+        settings: A search's keys in the search space, such as `budget`, if the folder records them.
     """
 
     name: str
@@ -40,7 +48,10 @@ class Study:
     trials: pd.DataFrame
     search: pd.DataFrame | None
     base: pd.DataFrame
+    titles: dict[str, str]
+    names: Names
     base_is_first: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -66,13 +77,24 @@ class Study:
     @cached_property
     def heading(self) -> str:
         """The header of a table's column of `short` labels."""
-        return self.parameters[0] if len(self.parameters) == 1 and self.search is None else "config"
+        return (
+            self.names.parameter(self.parameters[0]) if len(self.parameters) == 1 and self.search is None else "config"
+        )
 
     @cached_property
     def selection_metric(self) -> str:
         """The name of the validation metric by which a search chose, for use inside a sentence."""
         metrics = (self.trials if self.search is None else self.search)["validation_metric"].dropna().unique()
         return " or ".join(metric_name(metric, capital=False) for metric in metrics) or "accuracy"
+
+    @cached_property
+    def n_tried(self) -> int:
+        """The most configs that a search has trained for any test set. The rungs of halving count as one config."""
+        assert self.search is not None
+        has_rungs = self.settings.get("halving") if self.settings else self.parameters != ["epochs"]
+        settings = {label: self.setting(label, without=["epochs"] if has_rungs else []) for label in self.configs}
+        trained = self.search.dropna(subset="status")
+        return max(trained["config"].map(settings).groupby(trained["slot"]).nunique(), default=0)
 
     def values(self, parameter: str) -> list[Any]:
         """Returns the distinct values of a swept parameter, in the plan's order."""
@@ -85,13 +107,13 @@ class Study:
 
     def setting(self, label: str, without: Container[str]) -> str:
         """Returns a config's values as text, leaving out some parameters."""
-        return ", ".join(f"{name}={value}" for name, value in self.configs[label].items() if name not in without)
+        return self.names.config({name: value for name, value in self.configs[label].items() if name not in without})
 
     def short(self, label: str) -> str:
         """Returns a config's name in a table whose header is `heading`, with any role such as "(base)" after it."""
-        roles = {"base": self.base_labels, "measured chance": self.shuffled}
+        roles = {"base": self.base_labels if len(self.labels) > 1 else [], "measured chance": self.shuffled}
         own = ", ".join(role for role, labels in roles.items() if label in labels)
-        name = label.removeprefix(f"{self.heading}=")
+        name = self.titles.get(label, label).removeprefix(f"{self.heading}=")
         return f"{name} ({own})" if own else name
 
 
@@ -101,10 +123,7 @@ class Control:
 
     setting: dict[str, Any]  # These are its swept values, other than `shuffled_labels`.
     trials: pd.DataFrame
-
-    @property
-    def title(self) -> str:
-        return ", ".join(["shuffled labels", *(f"{name}={value}" for name, value in self.setting.items())])
+    title: str
 
     def fits(self, values: dict[str, Any]) -> bool:
         """Returns whether a config with these swept values has all of this control's."""
@@ -127,6 +146,7 @@ class Sweep:
     controls: list[Control]
     pools: dict[str, Pool]
     method_notes: pd.DataFrame
+    names: Names
 
     @property
     def tasks(self) -> list[str]:
@@ -141,27 +161,48 @@ class Sweep:
     def load(cls, results: Results) -> "Sweep":
         """Reads a sweep, whether it is finished or not."""
         manifest, members = results.plan.manifest, _members(results)
+        names, method = _names(manifest, members)
+        titles = {study.name: _titles(study, names, method) for study in manifest.studies}
         base = members[members["base"]].drop_duplicates("trial_id")
+        base = base.assign(
+            name=[titles[study].get(label, label) for study, label in base[["study", "config"]].to_numpy()]
+        )
         studies = []
-        for study in manifest.studies:
-            trials = members[members["study"] == study.name]
-            if study.sampler == "grid":
-                studies.append(_with_base(Study(study.name, study.configs, trials, None, base)))
+        for each in manifest.studies:
+            trials = members[members["study"] == each.name]
+            study = Study(each.name, each.configs, trials, None, base, titles[each.name], names)
+            if each.sampler == "grid":
+                studies.append(_with_base(study))
             else:
-                shown = [
-                    *_SLOT,
-                    "slot",
-                    "trial_id",
-                    "config",
-                    "chosen",
-                    "status",
-                    "validation_score",
-                    "validation_metric",
-                ]
-                studies.append(Study(study.name, study.configs, _chosen(trials), trials[shown], base))
+                settings = manifest.space.get("studies", {}).get(each.name, {})
+                search = trials[_OF_A_SEARCH]
+                studies.append(replace(study, trials=_chosen(trials), search=search, settings=settings))
         simulated = manifest.simulated or bool(members["simulated"].any())
         pools = load_pools(results, [base, *(study.trials for study in studies)])
-        return cls(manifest, simulated, studies, _controls(studies), pools, results.notes())
+        return cls(manifest, simulated, studies, _controls(studies), pools, results.notes(), names)
+
+
+def distinct(titles: dict[str, str]) -> dict[str, str]:
+    """Returns the titles of these labels, with the label after any title that several have."""
+    counts = Counter(titles.values())
+    return {label: title if counts[title] == 1 else f"{title} [{label}]" for label, title in titles.items()}
+
+
+def _names(manifest: Manifest, members: pd.DataFrame) -> tuple[Names, str]:
+    """Returns the sweep's names, and the method of the configs that do not sweep one."""
+    swept = [values["method"] for each in manifest.studies for values in each.configs.values() if "method" in values]
+    unswept = [each.name for each in manifest.studies if not any("method" in own for own in each.configs.values())]
+    stored = members["method"][members["study"].isin(unswept)].dropna().unique()
+    methods = [Path(name).name for name in as_list(manifest.space.get("method", []))] or [*stored, "base"]
+    return Names(manifest.space.get("names", {}), [*methods, *swept]), methods[0]
+
+
+def _titles(study: StudyManifest, names: Names, method: str) -> dict[str, str]:
+    """Returns what tables call a study's rows. The one row of a search or of an empty grid takes the study's name."""
+    if study.sampler != "grid":
+        return {CHOSEN: names.get(study.name) or CHOSEN}
+    lone = names.get(study.name) or names.method(method)
+    return distinct({label: names.config(values) or lone for label, values in study.configs.items()})
 
 
 def _protocol(manifest: Manifest) -> type[Protocol]:
@@ -206,6 +247,6 @@ def _controls(studies: list[Study]) -> list[Control]:
         for label, values in study.configs.items():
             setting = {name: value for name, value in values.items() if name != "shuffled_labels"}
             if label in study.shuffled and "shuffled_labels" in values:
-                control = Control(setting, study.trials[study.trials["config"] == label])
-                controls.setdefault(control.title, control)
+                title = f"shuffled labels, {study.names.config(setting)}" if setting else "shuffled labels"
+                controls.setdefault(title, Control(setting, study.trials[study.trials["config"] == label], title))
     return list(controls.values())

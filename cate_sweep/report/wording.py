@@ -7,22 +7,28 @@ from math import isnan
 MISSING = "n/a"
 INCOMPLETE = "†"
 CUT = "‡"
+SIGNIFICANT = "*"
+MARKS = INCOMPLETE + CUT + SIGNIFICANT
 SIMULATED = "SIMULATED DATA"
 CUT_WARNING = f"{CUT} Split inside a recording, so even noise can score highly."
+WARNINGS = {
+    INCOMPLETE: f"{INCOMPLETE} Some planned trials are left out, or diverged and count as the lowest score.",
+    CUT: CUT_WARNING,
+}
 
 TARGET_ACCESS = {
-    "none": "no data of the tested subject",
-    "unlabelled-train": "the tested subject's training data without labels, and none of the test data",
-    "unlabelled-test": "the tested subject's test data, without labels",
-    "labelled-train": "the tested subject's labelled training data, and none of the test data",
-    "labelled-train+unlabelled-test": "the tested subject's labelled training data, and its test data without labels",
+    "none": "none of the tested subject's data",
+    "unlabelled-train": "the tested subject's training data without its labels, and none of the test data",
+    "unlabelled-test": "the test data too, without its labels",
+    "labelled-train": "the tested subject's training data, and none of the test data",
+    "labelled-train+unlabelled-test": "the tested subject's training data, and the test data without its labels",
 }
 EPOCH_SELECTION = {"last": "the last epoch", "validation": "the epoch with the best validation score"}
 
 METRIC_NOTES = {
-    "auprc": "auprc is a macro average over all classes, so a common class lifts it. For a rare class, as in a P300,"
-    " see average_precision.",
-    "average_precision": "average_precision is that of the rarer of two classes. Chance is that class's share.",
+    "auprc": "Macro AUPRC averages over all classes, so a common class lifts it. For a rare class, as in a P300,"
+    " use the metric average_precision.",
+    "average_precision": "Average precision is that of the rarer of two classes. Chance is that class's share.",
 }
 
 _METRICS = {"auroc": "AUROC", "auprc": "macro AUPRC", "f1": "F1"}
@@ -35,14 +41,15 @@ def metric_name(metric: str, capital: bool = True) -> str:
     return name[0].upper() + name[1:] if capital else name
 
 
-def percent(score: float, sign: str = "") -> str:
-    """Returns a score times 100 with two decimals, or "n/a" for NaN. With `sign` as "+", it always has a sign."""
-    return MISSING if isnan(score) else f"{100 * score:{sign}z.2f}"
+def percent(score: float, sign: str = "", decimals: int = 2) -> str:
+    """Returns a score times 100, or "n/a" for NaN. With `sign` as "+", it always has a sign."""
+    return MISSING if isnan(score) else f"{100 * score:{sign}z.{decimals}f}"
 
 
-def mean_sd(mean: float, sd: float = float("nan")) -> str:
+def mean_sd(mean: float, sd: float, decimals: int = 2) -> str:
     """Returns a text such as "71.20 ± 3.50", in percent. It is the mean alone if `sd` is NaN."""
-    return percent(mean) if isnan(sd) else f"{percent(mean)} ± {percent(sd)}"
+    text = percent(mean, decimals=decimals)
+    return text if isnan(sd) else f"{text} ± {percent(sd, decimals=decimals)}"
 
 
 def interval(low: float, high: float) -> str:

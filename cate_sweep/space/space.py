@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from cate_sweep.data.sessions import Session, parse_session
+from cate_sweep.errors import InputError
 from cate_sweep.schema import Schema
 from cate_sweep.source_code import names_file
 from cate_sweep.space.datasets import DatasetEntry
+from cate_sweep.space.names import values_in
 from cate_sweep.space.published import Published
 from cate_sweep.space.studies import Search, Study, as_list
 
@@ -70,6 +72,7 @@ class Space(Schema):
     seeds: Numbers = Field([0])
     params: dict[str, Any] = Field({})
     studies: dict[str, Study] = Field({})
+    names: dict[str, Annotated[str, Field(min_length=1, max_length=200)]] = Field({})
     published: list[Published] = Field([])
 
     data: Path | None = None
@@ -89,6 +92,10 @@ class Space(Schema):
             return values
         if "method" in values and values["method"] is None:
             raise ValueError("'method' is empty. Name one, or remove the key to get cate")
+        if any(isinstance(each, dict) for each in as_list(values.get("method"))):
+            raise ValueError(
+                "'method' is a name or a list of them. For tables, rename one with names: {eegnet: EEGNet}"
+            )
         values = {key: value for key, value in values.items() if value is not None}
         if isinstance(params := values.get("params"), dict) and "method" in params:
             values |= {"method": params["method"], "params": {key: params[key] for key in params if key != "method"}}
@@ -109,6 +116,17 @@ class Space(Schema):
         if not name.strip(". ") or len(name) > 100 or set(name) & set("/\\") or not name.isprintable():
             raise ValueError("it names the results' folder, so it must be short, with no slash")
         return name
+
+    @field_validator("names")
+    @classmethod
+    def _readable_keys(cls, names: dict[str, str]) -> dict[str, str]:
+        """Returns the names, and raises `ValueError` if a key has a value that is not YAML."""
+        for key in names:
+            try:
+                values_in(key)
+            except InputError:
+                raise ValueError(f"the values in '{key}' cannot be read. Write them as in lr=0.01, dropout=0") from None
+        return names
 
     @field_validator("tasks")
     @classmethod

@@ -60,9 +60,11 @@ def parse(text: str | bytes, where: object) -> Any:
         raise InputError(f"{where} is nested too deeply to be a search space.") from None
 
 
-def dump(document: object) -> str:
+def dump(document: object, width: int = 120) -> str:
     """Returns values as YAML text that `parse` reads back unchanged."""
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    return yaml.dump(
+        document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=width
+    )
 
 
 def _is_too_large(root: yaml.Node | None) -> bool:

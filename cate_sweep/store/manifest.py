@@ -31,12 +31,17 @@ MEMBERS = pa.schema(
 )
 
 
+Facts = dict[str, list[Any]]  # the distinct values that each setting has in a sweep
+
+
 class StudyManifest(BaseModel):
     """A study's name, its kind, and the configs that it has asked for."""
 
     name: str
     sampler: str = "grid"  # or random, tpe
     configs: dict[str, dict[str, Any]]  # the swept values under each label, such as "lr=0.001, d_model=64"
+    chosen: dict[str, dict[str, Any]] = {}  # by label, the `method` and `params` that run a search's choice
+    chose_apart: bool = False  # whether each fold or tested subject had a search of its own
 
 
 class TaskManifest(BaseModel):
@@ -47,6 +52,7 @@ class TaskManifest(BaseModel):
     target: str
     classes: list[str]
     notes: list[str] = []  # sentences on what its splits left out or narrowed
+    inputs: Facts = {}  # the channels and the preprocessing of its target
 
 
 class Manifest(BaseModel):
@@ -59,6 +65,8 @@ class Manifest(BaseModel):
     studies: list[StudyManifest]
     published: list[Published] = []
     timings: list[dict[str, Any]] = []  # how the configs place their windows. All use the clips that each one keeps
+    space: dict[str, Any] = {}  # the search space as in `sweep.yaml`, without `published` and default parameters
+    stages: dict[str, dict[str, Facts]] = {}  # the training options, by method and then by stage
     engine_revision: int = 0  # 0 in the folders of version 0.1.0
 
 

@@ -34,7 +34,7 @@ def test_a_folder_without_a_sweep_is_bad_input(tmp_path, command):
 
 def test_summarize_imports_nothing_slow(tmp_path):
     made_up().write(tmp_path)
-    script = "import sys; from cate_sweep.cli.results import summarize; summarize(sys.argv[1]); print(*sys.modules)"
+    script = "import sys; from cate_sweep.cli.results import summarize; summarize(sys.argv[1:]); print(*sys.modules)"
     words = set(subprocess.check_output([sys.executable, "-c", script, tmp_path], encoding="utf-8").split())
     assert "no_nerm" in words
     assert not words & {"torch", "ray", "matplotlib", "sklearn", "scipy.stats", "jinja2", "optuna", "mne"}

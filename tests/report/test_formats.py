@@ -35,14 +35,16 @@ def wide(tmp_path_factory):
 
 
 @pytest.mark.parametrize("metrics", [["accuracy"], METRICS[:5]])
-def test_any_terminal_gets_every_number_whole(wide, metrics):
-    summary = summarize(wide, metrics, study="grid")
+@pytest.mark.parametrize(("detail", "decimals"), [(False, 1), (True, 2)])
+def test_any_terminal_gets_every_number_whole(wide, metrics, detail, decimals):
+    summary = summarize(wide, metrics, study="grid", detail=detail)
     numbers = set(NUMBER.findall(summary.render("markdown")))
-    assert {f"{100 * row.mean:.2f} ± {100 * row.sd:.2f}" for row in summary.frame.itertuples()} <= numbers
+    rows = summary.frame.itertuples()
+    assert {f"{100 * row.mean:.{decimals}f} ± {100 * row.sd:.{decimals}f}" for row in rows} <= numbers
     for width in 60, 80, 200:
         text = summary.render("table", width)
         assert max(map(cell_len, text.splitlines())) <= width
-        assert set(NUMBER.findall(text)) == numbers
+        assert set(NUMBER.findall(re.sub(" ?± ?", " ± ", text))) == numbers
 
 
 def test_names_stay_text_in_a_terminal(awkward):

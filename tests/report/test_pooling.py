@@ -40,7 +40,7 @@ def patients(seeds=(0,)):
 
 def test_pooled_metrics_are_scikit_learns_by_window_and_by_subject(tmp_path):
     sweep, rows = patients(seeds=(0, 1))
-    summary = summarize(sweep.write(tmp_path), list(REFERENCE))
+    summary = summarize(sweep.write(tmp_path), list(REFERENCE), detail=True)
     for cell in summary.frame.itertuples():
         seeds = [own for _, own in rows[rows["variant"] == cell.config.removeprefix("variant=")].groupby("seed")]
         means = [own.groupby("subject")[["y", "p"]].mean() for own in seeds]

@@ -151,7 +151,7 @@ def test_the_methods_paragraph_says_what_the_trials_recorded(tmp_path):
         "min-max scaled",
         "includes the test data",
         "20% of the training subjects",
-        "Depending on the trial, scores are those of (1) the last epoch or (2) the epoch with the best validation",
+        "Depending on the trial, the scores come from (1) the last epoch or (2) the epoch with the best validation",
         "32,768 sign patterns",
         "torch 2.13.0",
     ):

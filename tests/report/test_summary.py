@@ -69,7 +69,7 @@ def test_missing_trials_narrow_every_row_and_diverged_ones_score_lowest(tmp_path
     trials.loc[("no_nerm", "2"), ["status", "accuracy"]] = "diverged", 1.0
     trials.loc["no_pretrain", "status"] = "diverged"
     sweep.trials = trials.drop([("full", "1"), ("no_nerm", "3")]).reset_index()
-    summary = summarize(sweep.write(tmp_path))
+    summary = summarize(sweep.write(tmp_path), detail=True)
 
     frame = by_config(summary)
     counts = frame[["n_subjects", "n_paired", "n_ok", "n_diverged", "n_planned"]]
@@ -108,16 +108,18 @@ def test_intervals_stay_within_the_metrics_range(tmp_path):
 
 
 @pytest.mark.parametrize("format", TEXT_FORMATS)
-def test_every_score_from_a_cut_recording_is_marked(tmp_path, format):
+@pytest.mark.parametrize(("detail", "decimals", "times"), [(False, 1, 1), (True, 2, 2)])
+def test_every_score_from_a_cut_recording_is_marked(tmp_path, format, detail, decimals, times):
     sweep = made_up(tasks=["a->b", "b->a"])
     sweep.trials["cut_in_recording"] = sweep.trials["task"] == "b->a"
-    summary = summarize(sweep.write(tmp_path))
+    summary = summarize(sweep.write(tmp_path), detail=detail)
     text = summary.render(format, width=200).replace(r"$^\ddagger$", "‡").replace(r"$\pm$", "±")
     for row in summary.frame.itertuples():
-        score = f"{100 * row.mean:.2f} ± {100 * row.sd:.2f}"
+        score = f"{100 * row.mean:.{decimals}f} ± {100 * row.sd:.{decimals}f}"
         assert row.cut_in_recording == (row.task == "b->a")
-        assert (text.count(score), text.count(f"{score}‡")) == (2, 2 if row.cut_in_recording else 0)
-    assert text.count("‡ Split inside a recording") == 3 and ",cut_in_recording," in summary.render("csv")
+        assert (text.count(score), text.count(f"{score}‡")) == (times, times if row.cut_in_recording else 0)
+    n_keys = 3 if detail and format != "table" else 1  # a terminal has one key, and a table to paste has its own
+    assert text.count("‡ Split inside a recording") == n_keys and ",cut_in_recording," in summary.render("csv")
 
 
 def test_shuffled_labels_stand_beside_the_real_scores_as_measured_chance(tmp_path):
@@ -126,7 +128,7 @@ def test_shuffled_labels_stand_beside_the_real_scores_as_measured_chance(tmp_pat
     sweep.trials.loc[is_control, "accuracy"] = 0.3456
     summary = summarize(sweep.write(tmp_path))
     for section in summary.document.sections:
-        assert ["Measured chance (shuffled labels)", "34.56 ± 0.00"] in section.tables[0].groups[-1].rows
+        assert ["Measured chance (shuffled labels)", "34.6 ± 0.0"] in section.tables[0].groups[-1].rows
     assert list(summary.frame["measured_chance"]) == pytest.approx([0.3456] * 5)
     assert list(summary.frame["shuffled_labels"]) == [False] * 4 + [True]
 
@@ -137,7 +139,7 @@ def test_average_precision_has_its_own_chance_and_auprc_is_called_macro(tmp_path
     summary = summarize(sweep.write(tmp_path), ["average_precision", "auprc"])
     assert list(summary.frame.groupby("metric")["chance"].first()) == pytest.approx([0.5, 0.16])
     assert summary.render().count("AUPRC") == summary.render().count("Macro AUPRC") > 0
-    assert "macro average" in summary.caveats()
+    assert "averages over all classes" in summary.caveats()
 
 
 def test_notes_of_tasks_and_methods_are_shown(tmp_path):
@@ -161,7 +163,7 @@ def test_a_sweep_that_has_only_begun_has_its_rows_and_no_scores(tmp_path, format
 def test_a_tie_for_the_best_config_is_said(tmp_path):
     sweep = made_up()
     sweep.trials.loc[sweep.trials["variant"].isin(["no_nerm", "no_wtrm"]), "accuracy"] = 1.0
-    assert "no_nerm (2 tie)" in summarize(sweep.write(tmp_path)).render()
+    assert "no_nerm (2 tie)" in summarize(sweep.write(tmp_path), detail=True).render()
 
 
 def test_parts_and_merged_files_give_one_summary(tmp_path):
@@ -210,14 +212,14 @@ def test_the_base_config_may_lie_in_another_study_or_in_none(tmp_path):
 def test_a_search_shows_the_test_score_of_its_choice_only(tmp_path, per_subject):
     sweep = made_up(RATES, ["a->b", "b->a"], sessions=(None,)).as_search("tune", per_subject=per_subject)
     chosen = sweep.trials["trial_id"].isin(sweep.members.query("chosen")["trial_id"])
-    before = summarize(sweep.write(tmp_path / "before"))
+    before = summarize(sweep.write(tmp_path / "before"), detail=True)
     expected = sweep.trials[chosen].groupby("task")["accuracy"].mean()
     assert list(before.frame["mean"]) == pytest.approx(list(expected))
     for label in sweep.members.query("chosen")["config"].unique():
         assert label in before.render() and label in before.render("csv")
 
     sweep.trials.loc[~chosen, ["accuracy", "accuracy_best_test_epoch"]] = 1.0
-    after = summarize(sweep.write(tmp_path / "after"))
+    after = summarize(sweep.write(tmp_path / "after"), detail=True)
     assert [after.render(format) for format in ("table", "csv")] == [before.render(), before.render("csv")]
 
 
@@ -257,19 +259,19 @@ def test_cuts_and_access_to_the_test_data_are_named(tmp_path):
     sweep.trials.loc[sweep.trials["variant"] == "no_wtrm", "target_access"] = "unlabelled-test"
     said = notes(summarize(sweep.write(tmp_path)))
     assert "On b->a, the split was cut inside a recording" in said
-    assert "test data, without labels (variant=no_wtrm)" in said
+    assert "test data too, without its labels (variant=no_wtrm)" in said
 
 
 @pytest.mark.parametrize("format", TEXT_FORMATS)
 def test_published_figures_stand_beside_real_data_only(tmp_path, format):
     sweep = made_up(published=[PAPER])
     results = sweep.write(tmp_path / "real")
-    real = summarize(results).render(format)
+    real = summarize(results, detail=True).render(format).replace("\\\\", " ")  # LaTeX breaks a long title
     assert all(text in real for text in ("A paper, Table 3", "90.72", "14.27", "Their baseline", "12.34"))
-    assert "SIMULATED" not in real and "90.72" not in summarize(results, "f1").render(format)
+    assert "SIMULATED" not in real and "90.7" not in summarize(results, "f1").render(format)
 
     sweep.trials.loc[0, "simulated"] = True
-    summary = summarize(sweep.write(tmp_path / "simulated"))
+    summary = summarize(sweep.write(tmp_path / "simulated"), detail=True)
     assert "A paper" not in summary.render(format) and "90.72" not in summary.render(format)
     assert summary.render(format).count("SIMULATED") >= 4 and summary.frame["simulated"].all()
 

@@ -47,10 +47,11 @@ def _draw(results: Results, summary: Summary, study: Study, featured: bool) -> I
     if not study.trials["accuracy"].count():
         return
     comparison = summary.comparisons[study.name][0]
-    yield from scores.effects(study, comparison)
-    if study.search is None:
-        yield from scores.curves(study, comparison)
-        yield from scores.heat_maps(study, comparison)
+    if comparison.cells["mean"].count():  # a metric may be undefined on every test set
+        yield from scores.effects(study, comparison)
+        if study.search is None:
+            yield from scores.curves(study, comparison)
+            yield from scores.heat_maps(study, comparison)
     yield from models.learning_curves(results, study)
     if featured or study.search is not None:
         labels = study.labels if _has_variants(study) else study.base_labels or study.labels[:1]

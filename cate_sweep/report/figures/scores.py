@@ -13,7 +13,7 @@ from cate_sweep.report.figures import canvas
 from cate_sweep.report.figures.canvas import COLOURS, GREY, Drawing
 from cate_sweep.report.statistics import ALPHA
 from cate_sweep.report.sweep import Study
-from cate_sweep.report.wording import INCOMPLETE
+from cate_sweep.report.wording import INCOMPLETE, metric_name
 
 _MOST_ROWS = 40
 _MOST_LINES = 6
@@ -29,7 +29,8 @@ def effects(study: Study, comparison: Comparison) -> Iterator[Drawing]:
     labels = [label for label in study.labels if not (paired and label in study.base_labels)]
     if len(labels) > _MOST_ROWS:
         return
-    points = comparison.differences if paired else comparison.scores
+    points = (comparison.differences if paired else comparison.scores).copy()
+    points[points.index.isin(comparison.coverage.pooled_tasks(), level="task")] = np.nan  # they are no subjects' scores
     columns = ["delta", "delta_ci_low", "delta_ci_high"] if paired else ["mean", "ci_low", "ci_high"]
     names = [canvas.label(study.short(label), 40) for label in labels]
     height = 0.5 + sum(0.17 + 0.13 * len(name.splitlines()) for name in names)
@@ -47,9 +48,9 @@ def effects(study: Study, comparison: Comparison) -> Iterator[Drawing]:
         axes.axvline(0 if paired else 100 * statistics["chance"].max(), color="black", linewidth=0.7, linestyle="--")
     panels[0].set_yticks(rows, names)
     panels[0].set_ylim(len(labels) - 0.5, -0.5)
-    what = "Accuracy minus the base config's (points)" if paired else "Accuracy (%)"
+    what = metric_name(comparison.metric) + (" minus the base config's (points)" if paired else " (%)")
     canvas.name_axes(figure, what, study.heading if study.heading != "config" else "")
-    key = "Dashed: chance."
+    key = "Dashed: chance." if cells["chance"].count() else ""
     if paired:
         which = "Orange:" if (cells["p_holm"] < ALPHA).any() else "No difference has"
         key = f"{which} p < {ALPHA} after Holm's correction. The intervals are not corrected."
@@ -57,7 +58,8 @@ def effects(study: Study, comparison: Comparison) -> Iterator[Drawing]:
 
 
 def curves(study: Study, comparison: Comparison) -> Iterator[Drawing]:
-    """Draws accuracy against each swept number, with a line for each setting of the other parameters."""
+    """Draws the score against each swept number, with a line for each setting of the other parameters."""
+    metric = metric_name(comparison.metric)
     for index, parameter in enumerate(filter(study.is_numeric, study.parameters), start=1):
         lines = [(rest, line) for rest, line in _slices(study, [parameter]).items() if len(line) > 1]
         if not lines:
@@ -77,8 +79,8 @@ def curves(study: Study, comparison: Comparison) -> Iterator[Drawing]:
             canvas.number_axis(axes, values)
         if len(study.parameters) > 1:
             canvas.legend(figure, entries)
-        canvas.name_axes(figure, parameter, "Accuracy (%)")
-        caption = f"Accuracy against {parameter}: mean and 95% interval over subjects."
+        canvas.name_axes(figure, study.names.parameter(parameter), f"{metric} (%)")
+        caption = f"{metric} against {study.names.parameter(parameter)}: mean and 95% interval over subjects."
         caption += " A ring marks the base config." if study.base_labels else ""
         if len(lines) > _MOST_LINES:
             caption += f" {_MOST_LINES} of the {len(lines)} settings of the other parameters are shown."
@@ -86,7 +88,8 @@ def curves(study: Study, comparison: Comparison) -> Iterator[Drawing]:
 
 
 def heat_maps(study: Study, comparison: Comparison) -> Iterator[Drawing]:
-    """Draws mean accuracy for up to three pairs of swept parameters, with any others held fixed."""
+    """Draws the mean score for up to three pairs of swept parameters, with any others held fixed."""
+    names, metric = study.names, metric_name(comparison.metric)
     varied = [name for name in study.parameters if len(study.values(name)) > 1]
     for index, (down, across) in enumerate(islice(combinations(varied, 2), _MOST_MAPS), start=1):
         rest, plane = next(iter(_slices(study, [down, across]).items()), ("", {}))
@@ -100,11 +103,14 @@ def heat_maps(study: Study, comparison: Comparison) -> Iterator[Drawing]:
         figure, panels = canvas.panels(comparison.tasks, max(1.8, 0.7 + 0.2 * len(rows)), sharex=True, sharey=True)
         for axes, matrix in zip(panels, values, strict=True):
             mesh = canvas.shades(axes, matrix, vmin=np.nanmin(values), vmax=np.nanmax(values))
-            canvas.name_cells(axes, columns, rows)
-        figure.colorbar(mesh, ax=panels, label="Accuracy (%)")
+            canvas.name_cells(
+                axes, [names.value(across, each) for each in columns], [names.value(down, each) for each in rows]
+            )
+        figure.colorbar(mesh, ax=panels, label=f"{metric} (%)")
+        down, across = names.parameter(down), names.parameter(across)
         canvas.name_axes(figure, across, down)
         caption = (
-            f"Mean accuracy by {down} and {across}{f', at {rest}' if rest else ''}. The shades span only the range"
+            f"{metric} by {down} and {across}{f', at {rest}' if rest else ''}. The shades span only the range"
             " of these means, so a strong contrast need not be a real difference."
         )
         caption += " Grey: no score." if np.isnan(values).any() else ""

@@ -31,7 +31,7 @@ def importance(study: Study) -> Iterator[Drawing]:
     order = pd.DataFrame([shares for shares, _ in fits.values()]).mean().sort_values().index
     for axes, (shares, _) in zip(panels, fits.values(), strict=True):
         axes.bar_label(axes.barh(range(len(order)), 100 * shares[order], color=COLOURS[0]), fmt="%.0f", padding=2)
-    panels[0].set_yticks(range(len(order)), [canvas.label(name) for name in order])
+    panels[0].set_yticks(range(len(order)), [canvas.label(study.names.parameter(name)) for name in order])
     panels[0].set_xlim(0, 110)
     canvas.name_axes(figure, f"Importance for validation {study.selection_metric} (%)")
     caption = (
@@ -56,7 +56,7 @@ def validation_scores(study: Study) -> Iterator[Drawing]:
     if not (tasks := _validation(study)):
         return
     positions, chosen = _positions(study), study.search[study.search["chosen"]]
-    figure, panels = canvas.panels(study.parameters, sharey=True)
+    figure, panels = canvas.panels([study.names.parameter(name) for name in study.parameters], sharey=True)
     entries = {}
     for axes, parameter in zip(panels, study.parameters, strict=True):
         for index, (task, scores) in enumerate(tasks.items()):
@@ -68,7 +68,7 @@ def validation_scores(study: Study) -> Iterator[Drawing]:
         if study.is_numeric(parameter):
             canvas.number_axis(axes, values)
         else:
-            canvas.name_ticks(axes, range(len(values)), values)
+            canvas.name_ticks(axes, range(len(values)), [study.names.value(parameter, each) for each in values])
             axes.set_xlim(-0.5, len(values) - 0.5)
     canvas.legend(figure, dict(entries))
     canvas.name_axes(figure, y=f"Validation {study.selection_metric} (%)")

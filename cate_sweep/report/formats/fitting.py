@@ -1,69 +1,104 @@
-"""Fitting a table into a width, in characters, without cutting a number."""
+"""Fitting a table into a width without cutting a number."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-from rich.cells import cell_len
 
-from cate_sweep.report.document import Group, Row, Table
+from cate_sweep.report.document import Table
+from cate_sweep.report.wording import printable
 
-GAP = 2
 INDENT = "  "  # The later lines of a wrapped label are indented, so that they do not look like rows.
-_HEADER = 18  # A longer header is wrapped.
-_LABEL = 14  # A longer label is wrapped before a table is split.
+_HEADER = 18  # A header is wrapped if it is wider than this many digits.
+_LABEL = 14  # A label that is wider than this many digits is wrapped before a table is split.
+_WORDS = re.compile(r".+?(?: +|->|$)")
+
+Part = tuple[Table, list[int]]  # some of a table's columns, and their widths
 
 
-def fit(table: Table, width: int) -> Iterator[tuple[Table, list[int]]]:
-    """Splits a table between columns into as few parts as fit, and yields each part with its columns' widths.
+@dataclass(frozen=True)
+class Layout:
+    """How a format sets tables, in its own unit of length.
 
-    Every part repeats the label columns.
+    Attributes:
+        measure: Returns the width of a text.
+        gap: The space between two columns.
     """
+
+    measure: Callable[[str], int]
+    gap: int
+
+    def fit(self, table: Table, width: int) -> list[Part]:
+        """Splits a table between columns into as few parts as fit. Every part repeats the label columns."""
+        n, digit = table.n_labels, self.measure("0")
+        columns = [set(column) for column in zip(*table.rows(), strict=True)]
+        cells = [max(map(self.measure, column)) for column in columns]
+        wanted = [
+            max(own, min(self.measure(name), _HEADER * digit)) for name, own in zip(table.header, cells, strict=True)
+        ]
+        least = [
+            max(own, min(self._longest_word(name), _HEADER * digit))
+            for name, own in zip(table.header, cells, strict=True)
+        ]
+        share = max((width - max(least[n:])) // n - self.gap, digit)
+        for place in range(n):
+            longest = max(self._longest_word(text, INDENT) for text in columns[place])
+            least[place] = min(wanted[place], max(_LABEL * digit, longest), share)
+
+        parts = []
+        for numbers in self._runs(least, n, width):
+            kept = [*range(n), *numbers]
+            widths = [least[place] for place in kept]
+            for place in range(n):  # The spare room goes first to the labels, and then to all the headers or none.
+                widths[place] = min(wanted[place], widths[place] + max(width - self.total(widths), 0))
+            if self.total(unwrapped := widths[:n] + [wanted[place] for place in numbers]) <= width:
+                widths = unwrapped
+            parts.append((_select(table, kept), widths))
+        return parts
+
+    def total(self, widths: list[int]) -> int:
+        """Returns the width of these columns side by side."""
+        return sum(widths) + self.gap * (len(widths) - 1)
+
+    def wrap(self, text: str, width: int, indent: str = "") -> list[str]:
+        """Returns printable lines of at most `width`. Lines after the first start with `indent`."""
+        text = printable(text)
+        if self.measure(text) <= width:
+            return [text]
+        lines = [""]
+        for word in _WORDS.findall(text):
+            is_too_long = self.measure(indent + word.rstrip()) > width
+            for piece in word if is_too_long else [word]:
+                if lines[-1].strip() and self.measure((lines[-1] + piece).rstrip()) > width:
+                    lines.append(indent)
+                lines[-1] += piece
+        return [line.rstrip() for line in lines]
+
+    def _longest_word(self, text: str, indent: str = "") -> int:
+        """Returns the least width into which a text wraps without breaking a word."""
+        words = enumerate(_WORDS.findall(printable(text)))
+        return max((self.measure((indent if place else "") + word.rstrip()) for place, word in words), default=0)
+
+    def _runs(self, widths: list[int], n_labels: int, width: int) -> list[list[int]]:
+        """Divides the columns of numbers into the fewest equal runs that fit beside the labels, or else into ones."""
+        columns = range(n_labels, len(widths))
+        room = width - self.total(widths[:n_labels])
+        fewest = min(sum(widths[column] + self.gap for column in columns) // max(room, 1), len(columns))
+        for n_runs in range(max(fewest, 1), len(columns) + 1):
+            runs = [run.tolist() for run in np.array_split(columns, n_runs)]
+            if all(sum(widths[column] + self.gap for column in run) <= room for run in runs):
+                break
+        return runs
+
+
+def tightened(table: Table) -> Table:
+    """Returns the table without the spaces around each "±" of its numbers."""
     n = table.n_labels
-    columns = [set(column) for column in zip(*table.rows(), strict=True)]
-    widths = [
-        max(min(cell_len(name), _HEADER), *map(cell_len, column))
-        for name, column in zip(table.header, columns, strict=True)
-    ]
-    share = max((width - max(widths[n:])) // n - GAP, 1)
-    least = [
-        min(natural, max(_LABEL, _longest_word(column)), share)
-        for natural, column in zip(widths[:n], columns, strict=False)
-    ]
-    room = width - sum(least) - GAP * (n - 1)
-    for numbers in _parts(widths, n, room):
-        spare = room - sum(widths[column] + GAP for column in numbers)
-        labels = []
-        for natural, narrowest in zip(widths, least, strict=False):
-            labels.append(min(natural, narrowest + max(spare, 0)))
-            spare -= labels[-1] - narrowest
-        yield _select(table, numbers), labels + [widths[column] for column in numbers]
+    return table.with_rows(lambda row: [*row[:n], *(cell.replace(" ± ", "±") for cell in row[n:])])
 
 
-def _longest_word(cells: set[str]) -> int:
-    """Returns the least width into which these cells wrap without breaking a word."""
-    lines = (INDENT + word if place else word for cell in cells for place, word in enumerate(cell.split()))
-    return max(map(cell_len, lines), default=1)
-
-
-def _parts(widths: list[int], first: int, room: int) -> list[list[int]]:
-    """Divides the columns from `first` on into the fewest equal runs that each fit into `room`.
-
-    If no division fits, each column is a run of its own.
-    """
-    columns = range(first, len(widths))
-    for n_parts in range(1, len(columns) + 1):
-        parts = [part.tolist() for part in np.array_split(columns, n_parts)]
-        if all(sum(widths[column] + GAP for column in part) <= room for part in parts):
-            break
-    return parts
-
-
-def _select(table: Table, numbers: list[int]) -> Table:
-    """Returns the table with its label columns and only these columns of numbers, without rows that are then blank."""
-
-    def part(row: Row) -> Row:
-        return row[: table.n_labels] + [row[column] for column in numbers]
-
-    groups = [Group(group.title, list(map(part, group.rows))) for group in table.groups]
-    return replace(table, header=part(table.header), groups=groups).without_blanks()
+def _select(table: Table, columns: list[int]) -> Table:
+    """Returns the table with only these columns, without the rows that are then blank."""
+    part = table.with_rows(lambda row: [row[column] for column in columns])
+    return replace(part, header=[table.header[column] for column in columns]).without_blanks()

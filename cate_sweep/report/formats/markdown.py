@@ -15,7 +15,7 @@ def render(document: Document) -> str:
     blocks = [f"# {_escape(document.title)}"]
     for section in document.sections:
         blocks += [f"## {_escape(section.title)}", *("\n".join(_table(table)) for table in section.tables)]
-        blocks.append(_notes(section.notes))
+        blocks += [_notes(section.notes), *map(_code, section.spaces)]
     if document.notes:
         blocks += ["## In every study", _notes(document.notes)]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -31,17 +31,23 @@ def _notes(notes: list[str]) -> str:
     return "\n".join(f"- {_escape(note)}" for note in notes)
 
 
+def _code(yaml: str) -> str:
+    """Returns YAML as a block of code, whose fence is longer than any run of backticks in it."""
+    fence = "`" + max(["``", *re.findall("`+", yaml)], key=len)
+    return f"{fence}yaml\n{yaml}{fence}"
+
+
 def _table(table: Table) -> Iterator[str]:
     """Yields the lines of a table, after its caption. A group's title becomes a bold row."""
     n, n_columns = table.n_labels, len(table.header)
-    yield _escape(table.caption) + "\n"
+    yield _escape(table.full_caption) + "\n"
     yield _line([_escape(name) for name in table.header])
     yield _line([":--"] * n + ["--:"] * (n_columns - n))
     for group in table.groups:
         if group.title:
             yield _line([f"**{_escape(group.title.strip())}**"] + [""] * (n_columns - 1))
         for row in group.rows:
-            yield _line([*map(_escape, row[:n]), *row[n:]])
+            yield _line([*map(_escape, row[:n]), *(cell.replace("*", r"\*") for cell in row[n:])])
 
 
 def _line(cells: Row) -> str:
