@@ -13,7 +13,7 @@ from cate_sweep.planning.config import Config, find_protocol, schema_of
 from cate_sweep.preprocessing.parameters import WINDOWING
 from cate_sweep.space import Space
 from cate_sweep.space.names import text_of, values_in
-from cate_sweep.space.studies import Grid, Search, Study
+from cate_sweep.space.studies import Grid, Search, Study, as_list
 from cate_sweep.store.format import TRIAL_COLUMNS
 
 log = logging.getLogger(__name__)
@@ -97,14 +97,16 @@ class Configs:
             names = study.get("method", self._space.method[:1])
         return [str(name) for name in names]
 
-    def _check_known(self, names: Iterable[str], methods: Iterable[str], where: str) -> None:
+    def _check_known(self, values: Mapping[str, Any], methods: Iterable[str], where: str) -> None:
         """Refuses a name that is a parameter of none of the methods, nor of the protocol."""
         schemas = [self._schemas[method] for method in methods]
-        for name in names:
+        for name, value in values.items():
             if name != "method" and not any(schema.find(name) for schema in schemas):
                 known = dict.fromkeys(["method", *(each for schema in schemas for each in schema.parameters)])
                 key = next((key for key in (name, f"{name}s") if key in Space.model_fields), None)
                 hint = f"'{key}' is a key of the file itself." if key else suggest(name, known)
+                if any(isinstance(each, dict) and each.keys() & known for each in as_list(value)):
+                    hint = "A study lists values. To name a config in tables, add names: {variant=no_nerm: No NERM}."
                 owners = ", ".join(map(short_name, methods))
                 raise InputError(f"{where}: '{name}' is no parameter of {owners} or {self._space.protocol}. {hint}")
 
@@ -142,7 +144,12 @@ class Configs:
             grid = {name: each.corners for name, each in study.ranges.items()} if isinstance(study, Search) else study
             for name in grid.keys() - {"method"}:
                 swept.setdefault(name, []).extend(grid[name])
-        words = [*self.studies, *swept, *(text_of(value) for values in swept.values() for value in values)]
+        words = [
+            *self.studies,
+            *swept,
+            *(method.rpartition(":")[2] for method in swept["method"]),
+            *(text_of(value) for values in swept.values() for value in values),
+        ]
         for key in self._space.names:
             values = values_in(key)
             is_swept = values and all(value in swept.get(name, ()) for name, value in values.items())

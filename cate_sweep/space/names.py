@@ -56,7 +56,7 @@ class Names:
         """Returns a method's name. By default that is its class, with its file where two classes are called alike."""
         place, _, name = method.rpartition(":")
         default = f"{name} in {place}" if place and self._classes[name] > 1 else name
-        return self._given("method", method) or default
+        return self._given("method", method) or self.get(default) or default
 
     def value(self, parameter: str, value: Any) -> str:
         """Returns the name of one value of a parameter, for a place that shows the parameter too."""

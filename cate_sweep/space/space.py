@@ -12,7 +12,7 @@ from cate_sweep.errors import InputError
 from cate_sweep.schema import Schema
 from cate_sweep.source_code import names_file
 from cate_sweep.space.datasets import DatasetEntry
-from cate_sweep.space.names import values_in
+from cate_sweep.space.names import text_of, values_in
 from cate_sweep.space.published import Published
 from cate_sweep.space.studies import Search, Study, as_list
 
@@ -116,6 +116,17 @@ class Space(Schema):
         if not name.strip(". ") or len(name) > 100 or set(name) & set("/\\") or not name.isprintable():
             raise ValueError("it names the results' folder, so it must be short, with no slash")
         return name
+
+    @field_validator("names", mode="before")
+    @classmethod
+    def _names_as_text(cls, names: Any) -> Any:
+        """Turns the numbers and switches under `names` into text, as in {16: Narrow}."""
+        if not isinstance(names, dict):
+            return names
+        return {
+            text_of(key) if isinstance(key, int | float) else key: str(name) if type(name) in (int, float) else name
+            for key, name in names.items()
+        }
 
     @field_validator("names")
     @classmethod

@@ -77,12 +77,18 @@ def test_an_unknown_format_is_explained(awkward):
 
 
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and pdftotext")
-def test_latex_compiles_and_keeps_names(awkward, wide, tmp_path):
-    body = awkward.render("latex") + summarize(wide, METRICS[:2]).render("latex")
-    source = f"\\documentclass{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{body}\\end{{document}}"
+@pytest.mark.parametrize("columns", ["onecolumn", "twocolumn"])
+def test_latex_fits_an_article_and_keeps_names(awkward, wide, tmp_path, columns):
+    summaries = awkward, summarize(wide), summarize(wide, METRICS[:2], "grid", detail=True)
+    body = "\\clearpage".join(
+        each.render("latex") for each in (*summaries, summarize(wide, study="grid", by="subject"))
+    )
+    source = (
+        f"\\documentclass[{columns}]{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{body}\\end{{document}}"
+    )
     (tmp_path / "paper.tex").write_text(source, encoding="utf-8")
     run = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
     assert run.returncode == 0, run.stdout[-2000:]
-    assert b"Float too large" not in run.stdout
+    assert b"Float too large" not in run.stdout and b"Overfull" not in run.stdout
     text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=tmp_path, encoding="utf-8")
     assert all(name in text for name in ("<script>", "b%&", "[red]", "=1+1", "*theirs*", "U+8111"))

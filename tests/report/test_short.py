@@ -107,3 +107,16 @@ def test_by_subject_shows_no_score_that_is_not_in_the_mean(tmp_path):
     assert table["2"] == ["n/a†"] * 4
     others = sweep.trials.query("variant == 'full' and subject != '2'")
     assert table["Mean"][0] == f"{100 * others['accuracy'].mean():.1f}†"
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"simulated": True}, "Only b ran on simulated data"),
+        ({"classes": ["left", "right"]}, "different classes"),
+        ({"tasks": ["c", "d"]}, "No task is in every folder"),
+    ],
+)
+def test_unlike_folders_are_refused(tmp_path, other, message):
+    with pytest.raises(InputError, match=message):
+        summarize([made_up().write(tmp_path / "a"), made_up(**other).write(tmp_path / "b")])

@@ -153,7 +153,9 @@ def _tabular(table: Table, widths: list[int], groups: list[Group], layout: Layou
     """Yields the lines of a tabular with the table's header and these groups of its rows."""
     n = table.n_labels
     sides = "l" * n + "r" * (len(widths) - n)
-    yield f"\\begin{{tabular}}{{@{{}}{sides}@{{}}}}\n\\toprule"
+    # A tight table spreads over the line, since most journals' lines are wider than those that it was fitted to.
+    name, start = ("tabular*", r"{\linewidth}{@{\extracolsep{\fill}}") if layout is _TIGHT else ("tabular", "{@{}")
+    yield f"\\begin{{{name}}}{start}{sides}@{{}}}}\n\\toprule"
     yield _line(list(map(_stacked, map(layout.wrap, table.header, widths), sides, repeat("b"))))
     for group in groups:
         yield r"\midrule"
@@ -166,7 +168,7 @@ def _tabular(table: Table, widths: list[int], groups: list[Group], layout: Layou
                 for text, width in zip(row[:n], widths[:n], strict=True)
             )
             yield _line([*labels, *map(_number, row[n:])])
-    yield "\\bottomrule\n\\end{tabular}"
+    yield f"\\bottomrule\n\\end{{{name}}}"
 
 
 def _stacked(lines: list[str], side: str, anchor: str) -> str:
