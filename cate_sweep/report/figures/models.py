@@ -34,7 +34,8 @@ def learning_curves(results: Results, study: Study) -> Iterator[Drawing]:
     stages = (
         first_epochs.groupby(["config", "trial_id"]).cumcount().groupby(first_epochs["stage"]).max().sort_values().index
     )
-    shown = [(stage, curve) for stage in stages for curve in _CURVES if means.loc[stage, curve].count()]
+    longer = set(epochs["stage"][epochs["epoch"] > 1])  # an estimator's one step is no curve
+    shown = [(each, curve) for each in stages if each in longer for curve in _CURVES if means.loc[each, curve].count()]
     if not shown:
         return
     figure, panels = canvas.panels([f"{stage}: {_CURVES[curve]}" for stage, curve in shown])
@@ -43,9 +44,11 @@ def learning_curves(results: Results, study: Study) -> Iterator[Drawing]:
         for colour, label in zip(COLOURS, labels, strict=False):
             if (stage, label) in means.index:
                 line = means.loc[stage, label][curve] * (1 if curve == "loss" else 100)
+                line = line if curve == "loss" else line.round(3)  # or a flat curve's axis would magnify its rounding
                 marker = "o" if len(line) < 10 else ""
                 (entries[label],) = axes.plot(line.index, line, color=colour, linewidth=1.2, marker=marker, ms=3)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        axes.ticklabel_format(axis="y", useOffset=False)  # an offset would be printed over the title
         axes.set_xlabel("Epoch")
     if len(labels) > 1:
         canvas.legend(
@@ -152,4 +155,4 @@ def _tasks_by_configs(
 
 def _omitted(shown: Sequence[str], known: Sequence[str], noun: str) -> str:
     """Returns a caption's sentence on how many of the known items are shown, or "" if all are."""
-    return f" Only {len(shown)} of the {counted(len(known), noun)} fit." if len(shown) < len(known) else ""
+    return f" It shows {len(shown)} of the {counted(len(known), noun)}." if len(shown) < len(known) else ""
