@@ -37,7 +37,8 @@ class Folder:
                 if ids not in seen:
                     seen.add(ids)
                     key = f"{self.name}: {study.name}: {label}"
-                    title = study.titles[label] if study.search is None else study.names.get(study.name) or study.name
+                    title = study.titles[label] if study.search is None else study.names.get(study.name)
+                    title = title or f"chosen by {study.name}"
                     frames.append(own.assign(config=key, name=f"{self.name}: {title}"))
         return pd.concat(frames)
 

@@ -110,7 +110,7 @@ def _power(comparison: Comparison) -> Iterator[str]:
 
 def _shared_trials(study: Study) -> Iterator[str]:
     """Names the configs that have the very same trials."""
-    trials = study.trials
+    trials = study.trials.dropna(subset="trial_id")  # a search has none until it has chosen
     sharing = trials["config"].isin(trials["config"][trials["trial_id"].duplicated(keep=False)].unique())
     alike = defaultdict(list)
     for label, ids in trials[sharing].groupby("config", sort=False)["trial_id"]:

@@ -73,7 +73,11 @@ def _design(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
             yield from _say(trials, parameter, sentence)
         else:
             yield from _say(trials, parameter, "{}.", sentence)
-    repeats = [f"{name} {listed(values)}" for name in ("session", "seed") if (values := _values(trials, name))]
+    repeats = [
+        f"{name}{'s' if len(values) > 1 else ''} {listed(str(value).removesuffix('.0') for value in values)}"
+        for name in ("session", "seed")
+        if (values := _values(trials, name))
+    ]
     planned = pd.concat(each.trials if each.search is None else each.search for each in sweep.studies)["trial_id"]
     ok, diverged = ((trials["status"] == status).sum() for status in ("ok", "diverged"))
     yield (

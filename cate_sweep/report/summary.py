@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
@@ -168,13 +169,15 @@ def summarize(
     opened = [each if isinstance(each, Results) else Results(each) for each in sources]
     if not opened:
         raise InputError("There is nothing to summarize. Name a sweep's folder.")
-    if len({each.folder.resolve() for each in opened}) < len(opened):
+    paths = [each.folder.resolve() for each in opened]
+    if len(set(paths)) < len(paths):
         raise InputError("A sweep's folder is named twice. Name each once.")
     if len(opened) == 1:
         return Summary(_load(opened[0], study), metrics, detail, by == "subject")
-    names = [each.folder.resolve().name for each in opened]
+    names = [path.name for path in paths]
     if len(set(names)) < len(names):
-        names = [str(each.folder) for each in opened]
+        common = commonpath([path.parent for path in paths])
+        names = [str(path.relative_to(common)) for path in paths]
     folders = [Folder(name, each, _load(each, study)) for name, each in zip(names, opened, strict=True)]
     return Summary(join_folders(folders), metrics, detail, by == "subject")
 

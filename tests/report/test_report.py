@@ -147,7 +147,7 @@ def test_the_methods_paragraph_says_what_the_trials_recorded(tmp_path):
     text = methods_paragraph(results, loaded)
     for fact in (
         "b (20 test subjects; negative, neutral, positive)",
-        "160 planned trials (seed 0 and 1), 159 gave scores and 1 diverged",
+        "160 planned trials (seeds 0 and 1), 159 gave scores and 1 diverged",
         "min-max scaled",
         "includes the test data",
         "20% of the training subjects",

@@ -51,7 +51,7 @@ def _table(sweep: Sweep, study: Study, title: str, named: dict[str, Column], det
         floors.append(["Largest class", *largest])
     floors += _measured_chance(columns, decimals)
 
-    caption = f"{title} (%), {_measure(cells)}."
+    caption = f"{title} (%){_measure(cells)}."
     if sweep.pools and any(each.metric != "accuracy" for each, _ in columns):
         caption += " A score without an sd is pooled over all subjects' windows."
     groups = [Group("", ours), Group("", floors), *_published(sweep, study, columns, decimals)]
@@ -60,13 +60,13 @@ def _table(sweep: Sweep, study: Study, title: str, named: dict[str, Column], det
 
 
 def _measure(cells: list[pd.DataFrame]) -> str:
-    """Says what the scores are a mean of, as in "mean ± sd over 9 subjects"."""
+    """Returns the end of a caption, such as ", mean ± sd over 9 subjects"."""
     counts = {n for column in cells for n in column["n_subjects"] if n}
     if counts == {1}:
-        return "of one subject"
+        return " of one subject"
     if len(counts) > 1:
-        return f"mean ± sd over {min(counts):,} to {max(counts):,} subjects"
-    return f"mean ± sd over {counted(*counts, 'subject') if counts else 'subjects'}"
+        return f", mean ± sd over {min(counts):,} to {max(counts):,} subjects"
+    return f", mean ± sd over {counted(*counts, 'subject') if counts else 'subjects'}"
 
 
 def _measured_chance(columns: list[Column], decimals: int) -> Iterator[Row]:
