@@ -76,8 +76,8 @@ def preprocessing_sentences(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]
             alike[json.dumps(task.inputs)][task.target] = None
     if not alike and "n_channels" in trials:  # an earlier release stored only their number
         yield f"The models read {_either(sorted(trials['n_channels'].dropna().unique().tolist()), _NUMBER)} channels."
-    for text, targets in alike.items():
-        inputs = json.loads(text)
+    for key, targets in alike.items():
+        inputs = json.loads(key)
         rate = _phrases(inputs, {"sfreq": (", recorded at {} Hz", _NUMBER)})
         yield f"The models read {_either(inputs['channels'], _channels)} of {listed(targets)}{''.join(rate)}."
         if steps := _phrases(inputs, _STEPS):
@@ -95,8 +95,8 @@ def training_sentences(sweep: Sweep) -> Iterator[str]:
         for stage, options in stages.items():
             name = sweep.names.method(method) + (f" (stage {stage})" if len(stages) > 1 else "")
             alike[listed(_phrases(options, _OPTIONS), most=None)].append(name)
-    for options, names in alike.items():
-        yield f"We trained {listed(names, most=None)} with {options}."
+    for phrase, names in alike.items():
+        yield f"We trained {listed(names, most=None)} with {phrase}."
 
 
 def _phrases(facts: Facts, phrases: _Phrases) -> list[str]:

@@ -66,7 +66,7 @@ def _measure(cells: list[pd.DataFrame]) -> str:
         return " of one subject"
     if len(counts) > 1:
         return f", mean ± sd over {min(counts):,} to {max(counts):,} subjects"
-    return f", mean ± sd over {counted(*counts, 'subject') if counts else 'subjects'}"
+    return f", mean ± sd over {counted(max(counts), 'subject') if counts else 'subjects'}"
 
 
 def _measured_chance(columns: list[Column], decimals: int) -> Iterator[Row]:
