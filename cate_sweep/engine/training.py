@@ -1,5 +1,6 @@
 """The training loop, which all networks share."""
 
+import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ from cate_sweep.engine.weights import Initializer
 # Stacks take turns at a run of steps, whose random numbers they share. A long run keeps a model in the CPU's cache.
 _TURN_BYTES = 64 * 2**20
 _TURN_STEPS = 500
+_TURN_SECONDS = 2  # A pack reports and is checkpointed only between turns. Their length changes no result.
 
 
 class _Step(NamedTuple):
@@ -112,12 +114,15 @@ class Trainer:
         longest = 1 if len(self._stacks) == 1 else max(1, min(_TURN_STEPS, _TURN_BYTES // bytes_per_step))
         first_epoch = min((stack.epochs for stack in self._stacks if stack.alive), default=self._stage.epochs)
         turn: list[_Step] = []
+        enough = 1.0  # the steps that take `_TURN_SECONDS`, at the pace of the last turn
         for epoch in range(first_epoch, self._stage.epochs):
             for steps_in_epoch, step in enumerate(self._epoch(epoch), 1):
                 turn.append(step)
                 no_room_for_next_epoch = step.ends_epoch and len(turn) + steps_in_epoch > longest
-                if len(turn) == longest or no_room_for_next_epoch:
+                if len(turn) == longest or no_room_for_next_epoch or (step.ends_epoch and len(turn) >= enough):
+                    started = time.perf_counter()
                     yield turn
+                    enough = _TURN_SECONDS * len(turn) / (time.perf_counter() - started)
                     turn = []
         if turn:
             yield turn

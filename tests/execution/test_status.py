@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -78,6 +79,16 @@ def test_a_running_sweep_shows_its_counts_and_the_curves_that_it_later_stores(tm
     np.testing.assert_allclose(pack.loss.points, medians.loss)
     np.testing.assert_allclose(pack.validation.points, medians.validation_accuracy)
     assert "3 of 6 trials done, 0 failed, about" in str(status) and " 5/6 " in str(status)
+
+
+@pytest.mark.parametrize(("seconds", "epochs"), [(60, [1, 2, 3, 4, 5]), (1, [1, 3]), (0.01, [1])])
+def test_a_pack_reports_as_often_as_its_turns_are_slow(tmp_path, monkeypatch, seconds, epochs):
+    shares = []
+    after_each_message(monkeypatch, lambda pack, message: shares.append(getattr(message, "share", None)))
+    monkeypatch.setattr(training, "_TURN_STEPS", 500)
+    monkeypatch.setattr(training, "time", SimpleNamespace(perf_counter=count(0, seconds).__next__))
+    cate_sweep.run(toy_space(tmp_path, **LINEAR), out=tmp_path / "out", executor="local", pack=6)
+    assert [round(6 * share) for share in shares if share] == epochs
 
 
 def test_the_time_left_is_exact_at_a_steady_pace_even_if_a_later_pack_resumes(tmp_path, monkeypatch):
