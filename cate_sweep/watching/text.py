@@ -77,7 +77,7 @@ def _row(pack: RunningPack) -> str:
     if len(name) > 20:
         name = f"{name[:9]}..{name[-9:]}"
     epoch = f"{round(pack.share * pack.epochs)}/{pack.epochs}" if pack.epochs else f"{pack.share:.0%}"
-    loss = _sparkline(pack.loss) if pack.share else "starting"
+    loss = _sparkline(pack.loss) if pack.share else "no report yet"
     return _ROW.format(name, pack.models, epoch, loss, _sparkline(pack.validation)).rstrip()
 
 

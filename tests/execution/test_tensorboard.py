@@ -86,6 +86,7 @@ def test_earlier_trials_are_filled_in_and_those_outside_the_plan_leave(tmp_path)
     assert_runs_equal_rows(
         cate_sweep.run(space, overrides=["studies.a={lr: [0.01, 0.1]}"], tensorboard=True, **options)
     )
+    assert sum(",lr=0.01," in name for name in read_runs(out)) == 3  # though `params` has that value too
     (pretraining,) = read_runs(out, "stages").values()
     assert [epoch for epoch, _ in pretraining["pretrain/loss"]] == [1, 2] and "hparams" not in pretraining
     kept = {path for path in out.rglob("events.*") if "lr=0.1" not in str(path)}

@@ -37,8 +37,9 @@ class TensorBoard:
         self._sweep, self._root, self._plan = folder, folder / "tensorboard", plan
         studies = plan.configs.studies.values()
         swept = [name for study in studies for name in (study.ranges if isinstance(study, Search) else study)]
-        self._swept = dict.fromkeys(["method", *swept, "epochs"])  # A search's halving shortens `epochs`.
-        self._shared = plan.configs.shared_params()
+        if any(isinstance(study, Search) and study.halving for study in studies):
+            swept.append("epochs")
+        self._swept = dict.fromkeys(swept)
         # A run's folder ends with its model's id, by which it is found again after its task or config is renamed.
         found = (path for kind in (_TESTED, _EARLIER) for path in self._root.glob(f"{kind}/*,{'?' * _ID_DIGITS}"))
         self._folders = {(path.parent.name, path.name[-_ID_DIGITS:]): path for path in found}
@@ -144,8 +145,7 @@ class TensorBoard:
                 del values["subject"]
         else:
             values = {"stage": stage_run.stage.name, "seed": stage_run.seed}
-        values.pop("method", None)
-        values = {name: value for name, value in values.items() if value not in (None, self._shared.get(name))}
+        values = {name: value for name, value in values.items() if name != "method" and value is not None}
         name = f"{short_name(stage_run.method_name)},{label(values)}".replace(", ", ",").replace("->", "-to-")
         return re.sub(r"[^\w.=,+-]+", "_", name).encode()[:_MOST_NAME_BYTES].decode(errors="ignore")
 
