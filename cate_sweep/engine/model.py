@@ -13,8 +13,11 @@ from torch import Tensor, nn
 
 from cate_sweep.engine.generators import preserved_generators, seed_generators
 from cate_sweep.engine.regularizer import RATES, Regularizer
+from cate_sweep.engine.sharing import copy_parts, shared_parts
 
 Metrics = dict[str, Tensor]
+
+_shared: dict[tuple, tuple[str, ...]] = {}  # by network and shape, the parts that its constructor does not make anew
 
 _CHOICES = {
     "data": ("train", "source"),
@@ -259,7 +262,19 @@ class Stage:
         return {name: getattr(self, name) for name in RATES if getattr(self, name)}
 
     def construct(self, shape: Shape, seed: int) -> Model:
-        """Returns a new model as its constructor leaves it. Its first weights follow from the seed."""
+        """Returns a new model that shares no layer with any other. Its first weights follow from the seed."""
+        twin = None if (key := (self.network, shape)) in _shared else self._call_constructor(shape, seed)
+        model = self._call_constructor(shape, seed)
+        if twin is not None:
+            _shared[key] = shared_parts(model, twin)
+        copy_parts(model, _shared[key])
+        return model
+
+    def copied_parts(self, shape: Shape) -> tuple[str, ...]:
+        """Returns the names of the parts that `construct` has had to copy. It must have been called before."""
+        return _shared[self.network, shape]
+
+    def _call_constructor(self, shape: Shape, seed: int) -> Model:
         with preserved_generators():
             seed_generators(seed)
             return self.model(shape, **self.settings)

@@ -41,4 +41,6 @@ def _hash(stage: Stage, shape: Shape) -> str | None:
             values, others = to_array(tensor), to_array(second[name])
             if values.shape == others.shape and (is_fixed := values == others).mean() > _CHANCE:
                 hashes[name] = digest(np.where(is_fixed, values, 0))
+    if copied := stage.copied_parts(shape):  # rows from when these were shared between folds must not be reused
+        return digest(hashes, copied)
     return digest(hashes)
