@@ -1,6 +1,5 @@
 """Fits a pack of estimators. Pipelines that begin with equal steps on the same data fit those steps once."""
 
-import random
 import traceback
 from bdb import BdbQuit
 from collections import defaultdict
@@ -15,6 +14,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
+from cate_sweep.engine.generators import preserved_generators, seed_generators
 from cate_sweep.engine.pack import Arrays, Data, Member, Outcome
 from cate_sweep.estimators import saving
 from cate_sweep.estimators.model import Estimator, as_inputs
@@ -161,19 +161,14 @@ class Fitter:
         The block's warnings become notices. Its error is not raised, but stored as the outcome of the members at
         `places`.
         """
-        states = np.random.get_state(), random.getstate()
-        np.random.seed(self._seed)
-        random.seed(self._seed)
         try:
-            with relayed_warnings(self.notices.append):
+            with preserved_generators(), relayed_warnings(self.notices.append):
+                seed_generators(self._seed)
                 yield
         except BdbQuit:
             raise
         except (Exception, SystemExit):
             self._outcomes |= dict.fromkeys(places, Outcome(None, {}, 0, False, None, error=traceback.format_exc()))
-        finally:
-            np.random.set_state(states[0])
-            random.setstate(states[1])
 
 
 def _adapts(fit: _Fit, on_test: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """The class probabilities of any fitted classifier, whether or not it has `predict_proba`."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ def predicted_probabilities(classifier: Any, x: Any, n_classes: int) -> np.ndarr
     The two can disagree where a classifier votes, or has a threshold of its own. The predicted class is then raised to
     just above the others, in a way that keeps the order of the samples.
     """
-    probabilities, predicted = own_probabilities(classifier, x, n_classes), _predicted(classifier, x, n_classes)
+    probabilities = own_probabilities(classifier, deepcopy(x), n_classes)  # a classifier may change its input in place
+    predicted = _predicted(classifier, x, n_classes)
     rows = np.flatnonzero(probabilities.astype(np.float32).argmax(1) != predicted)
     raised = rows, predicted[rows]
     probabilities[raised] = probabilities[rows].max(1) * (1.0001 + 0.001 * probabilities[raised])

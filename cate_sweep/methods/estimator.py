@@ -21,9 +21,16 @@ class UsersEstimator(Estimator):
         """Returns a new copy of the user's estimator, with these arguments in place of its defaults."""
         source = type(self).source
         if not _is_instance(source):
-            return _unfitted(deepcopy(source(**arguments)))  # a function may return the same steps each time
-        copy = deepcopy(source).set_params(**arguments) if arguments else deepcopy(source)
-        return _unfitted(copy)
+            copy = deepcopy(source(**arguments))  # a function may return the same steps each time
+        else:
+            copy = deepcopy(source).set_params(**arguments) if arguments else deepcopy(source)
+        if _named(copy, "warm_start", True):  # it would keep what it has learned before, perhaps of the test set
+            from sklearn.base import clone
+
+            copy = clone(copy)
+        if by_pair := _named(copy, "decision_function_shape", "ovo"):  # AUROC needs a score for each class
+            copy.set_params(**dict.fromkeys(by_pair, "ovr"))
+        return copy
 
     def check(self) -> None:
         """Raises `InputError` unless the user's estimator is a classifier with `fit` and `predict`."""
@@ -75,13 +82,10 @@ def estimator_method(definition: Definition) -> type[EstimatorMethod]:
     return method
 
 
-def _unfitted(estimator: Any) -> Any:
-    """Returns an estimator that starts afresh. Under `warm_start` it would keep what it has learned of the test set."""
-    from sklearn.base import clone
-
+def _named(estimator: Any, parameter: str, value: bool | str) -> list[str]:
+    """Returns the full names under which an estimator or its steps have a parameter at this value."""
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
-    is_warm = any(name.split("__")[-1] == "warm_start" and value for name, value in parameters.items())
-    return clone(estimator) if is_warm else estimator
+    return [name for name, own in parameters.items() if name.split("__")[-1] == parameter and own == value]
 
 
 def _is_instance(value: object) -> bool:

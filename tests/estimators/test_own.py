@@ -8,6 +8,8 @@ from safetensors import safe_open
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 import cate_sweep
@@ -68,7 +70,16 @@ class Guess(Nearest):
 
 BATCH = """
 import numpy as np
+import torch
 from torch import nn
+
+class Dice:
+    def fit(self, x, y):
+        self.weights = torch.randn(x.shape[2], 3).numpy()
+        return self
+
+    def predict(self, x):
+        return (x[:, 0] @ self.weights).argmax(1)
 
 class Voter:
     def fit(self, x, y):
@@ -188,6 +199,39 @@ def test_adapting_to_the_test_set_shows_in_the_rows_and_warns_once(space, tmp_pa
     rows = sweep(space(method, params | ({"epochs": 1} if "Net" in method else {})), pack=1).trials()
     assert set(rows.target_access) == {"labelled-train+unlabelled-test" if adapts else "labelled-train"}
     assert caplog.text.count("other test samples") == adapts
+
+
+def test_a_classifier_that_changes_its_input_in_place_predicts_as_it_does_by_hand():
+    x = 5 + np.random.default_rng(0).normal(size=(40, 2))
+    y = (x[:, 0] > 5).astype(int)
+    model = make_pipeline(StandardScaler(copy=False), LogisticRegression()).fit(x.copy(), y)
+    np.testing.assert_allclose(predicted_probabilities(model, x.copy(), 2), model.predict_proba(x.copy()))
+
+
+def test_scores_of_three_pairs_are_not_taken_for_those_of_three_classes(space):
+    by_pair, by_class = (
+        first_folds(space("sklearn.svm:SVC", {"decision_function_shape": shape}))[0] for shape in ("ovo", "ovr")
+    )
+    np.testing.assert_array_equal(train(by_pair.last).probabilities, train(by_class.last).probabilities)
+
+
+def test_an_estimator_that_draws_from_pytorch_follows_the_seed(space, tmp_path):
+    (tmp_path / "batch.py").write_text(BATCH)
+    path = space("batch.py:Dice", seeds=[0, 1])
+    runs = [sweep(path, out=tmp_path / str(pack), pack=pack).trials() for pack in (1, 3)]
+    assert runs[0].accuracy.tolist() == runs[1].accuracy.tolist()
+    assert runs[0].groupby("seed").auroc.mean().nunique() == 2
+
+
+@pytest.mark.parametrize("executor", ["local", pytest.param("ray", marks=pytest.mark.slow)])
+def test_each_warning_shows_once_in_a_run(tmp_path, caplog, executor):
+    in_volts = (arrays := clips()) | {"x": arrays["x"] * 1e-6}
+    studies = {"both": {"max_iter": [1, 2], "lowpass": [20, 30]}}
+    path = space_on(tmp_path, in_volts, "sklearn.linear_model:LogisticRegression", studies=studies)
+    for out in "first", "second":
+        caplog.clear()
+        sweep(path, out=tmp_path / out, executor=executor, pack=1)
+        assert [caplog.text.count(words) for words in ("ConvergenceWarning", "not that of scalp EEG")] == [1, 1]
 
 
 def test_an_estimator_that_was_fitted_before_starts_afresh(space):
