@@ -9,6 +9,18 @@ class InputError(Exception):
     """A mistake in a search space, its data or a method. The message names the file, the cause and what to do."""
 
 
+class Mismatch(InputError):
+    """A method, a protocol and the data do not go together. The plan adds the changes to the first two that would work.
+
+    So the message gives the cause, and any remedy in the data. If it is a method that refuses, `method` is its name
+    and `signal` what it reads.
+    """
+
+    def __init__(self, message: str, method: str | None = None, signal: str = "features") -> None:
+        super().__init__(message)
+        self.method, self.signal = method, signal
+
+
 class Incomplete(Exception):
     """Raised if some trials of a sweep could not run, or all diverged. `results` holds the trials that did end."""
 
@@ -23,6 +35,11 @@ def suggest(word: object, known: Iterable[object]) -> str:
     if nearest := get_close_matches(str(word).lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names[:40])}{', ...' if len(names) > 40 else ''}."
+
+
+def counted(number: int, noun: str) -> str:
+    """Returns a phrase such as "1 trial" or "1,200 trials"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def printable(line: str) -> str:

@@ -4,7 +4,7 @@ import logging
 import shlex
 from pathlib import Path
 
-from cate_sweep.errors import InputError
+from cate_sweep.errors import InputError, counted
 from cate_sweep.files import atomic
 from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.plan import Plan
@@ -28,6 +28,8 @@ def check_folder(folder: Path, plan: Plan, is_demo: bool) -> None:
         held, new = "results on real data", "is on simulated data"
     elif is_demo and not earlier.manifest.name.endswith("-demo"):
         held, new = "the results of a full sweep", "is a demo"
+    elif earlier.manifest.name.endswith("-demo") and not plan.space.name.endswith("-demo"):
+        held, new = "a demo", "is a full sweep"
     else:
         return
     raise InputError(f"{folder} holds {held}, and this run {new}. Keep them apart: name a new folder with --out.")
@@ -47,8 +49,10 @@ class Replacement:
         self._folder, self._plan, self._space = folder, plan, _space_text(plan).encode()
         earlier, space_file = earlier_plan(folder), folder / SPACE_FILE
         before = set(earlier.members["trial_id"].to_pylist()) if earlier else set()
-        self._displaced = (before & finished) - plan.trials.keys()
         self._space_differs = space_file.exists() and space_file.read_bytes() != self._space
+        # A search that waits for a trial which failed last time has not yet come to the later rounds that it ran.
+        is_catching_up = plan.is_searching and not self._space_differs and (before - finished) & plan.trials.keys()
+        self._displaced = set() if is_catching_up else (before & finished) - plan.trials.keys()
         self._engine_differs = earlier is not None and earlier.manifest.engine_revision != ENGINE_REVISION
         has_report = space_file.exists() and any((folder / name).exists() for name in REPORT_FILES)
         self._outdates_report = has_report and bool(trains or self._displaced or self._space_differs)
@@ -77,7 +81,7 @@ class Replacement:
 
     @property
     def _count(self) -> str:
-        return f"{len(self._displaced):,} finished trial{'' if len(self._displaced) == 1 else 's'}"
+        return counted(len(self._displaced), "finished trial")
 
     def _ways_back(self, kept: Path) -> str:
         """Says which trials were archived, and how to see them and to get them back."""
@@ -91,7 +95,9 @@ class Replacement:
             lines.append(f"  To bring it back: {_command('run', kept / SPACE_FILE, '--out', self._folder)}")
             lines.append("  To keep two sweeps side by side, give each its own 'name' or --out.")
         else:
-            lines.append("  To bring it back, undo the change to the data or the code, and run again.")
+            lines.append(
+                "  To bring it back, undo your change to the data, the code or the search space, and run again."
+            )
         return "\n".join(lines)
 
 

@@ -7,10 +7,21 @@ import shlex
 import pandas as pd
 import pytest
 
-from cate_sweep import InputError, Results, dry_run, run, summarize
+from cate_sweep import Incomplete, InputError, Results, dry_run, run, summarize
 from tests.support import toy_space, toy_table
 
 BASE = {"protocol": "within-session", "method": "linear", "tasks": [{"target": "toy"}]}
+FAILS_ONCE = """
+from pathlib import Path
+from sklearn.linear_model import LogisticRegression
+
+class Flaky(LogisticRegression):
+    def fit(self, x, y):
+        if not (mark := Path(__file__).with_name("failed")).exists():
+            mark.touch()
+            raise MemoryError
+        return super().fit(x, y)
+"""
 
 
 @pytest.fixture
@@ -88,14 +99,27 @@ def test_resuming_changes_nothing_and_extending_is_quiet_but_keeps_the_earlier_s
 def test_changed_data_is_not_said_to_come_back_with_the_same_search_space(space, out, caplog):
     toy_table(subjects=1, seed=5).to_csv(space.with_name("toy.csv"), index=False)
     run(space, out=out)
-    assert "held 4 finished trials" in caplog.text and "undo the change" in caplog.text
+    assert "held 4 finished trials" in caplog.text and "undo your change" in caplog.text
+
+
+def test_a_search_that_tries_a_failed_trial_again_displaces_nothing(tmp_path, caplog):
+    (tmp_path / "mine.py").write_text(FAILS_ONCE)
+    search = {"search": "tpe", "ranges": {"C": {"log": [0.1, 10]}}, "budget": 3, "per_round": 1}
+    keys = BASE | {"method": "mine.py:Flaky", "params": {"folds": 2, "validation": 0.3, "signal": "features"}}
+    space = toy_space(tmp_path, toy_table(subjects=1, clips=12), **keys, studies={"best": search})
+    with pytest.raises(Incomplete):
+        run(space, out=tmp_path / "out", executor="local")
+    assert len(run(space, out=tmp_path / "out", executor="local").trials()) == 6
+    assert "does not include" not in caplog.text
 
 
 def test_a_demo_and_real_results_never_share_a_folder(space, out, tmp_path):
     demo = {"name": "d", "protocol": "within-session", "method": "linear", "tasks": [{"target": "seed"}]}
     demo |= {"subjects": [1], "sessions": [1], "params": {"epochs": 1, "folds": 2}}
     shown = run(demo, demo=True, out=tmp_path / "demo", executor="local").folder
-    for source, is_demo, folder in (demo, True, out), (space, True, out), (space, False, shown):
+    own_data = run(space, demo=True, out=tmp_path / "own", executor="local").folder
+    cases = (demo, True, out), (space, True, out), (space, False, shown), (space, False, own_data)
+    for source, is_demo, folder in cases:
         before = contents(folder)
         for command in run, dry_run:
             with pytest.raises(InputError, match="name a new folder with --out"):
