@@ -47,7 +47,7 @@ class ReadRequest:
                 listed = ", ".join(map(str, self.present))
                 raise InputError(
                     f"{self.name} has no session {session}. Sessions present: {listed}. "
-                    "Choose among those with 'sessions'."
+                    "List only those, under 'sessions' or wherever the task names its sessions."
                 )
         return set(self.sessions or self.present)
 

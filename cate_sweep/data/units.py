@@ -60,8 +60,8 @@ def check_scales(name: str, recordings: Sequence["Recording"]) -> list[str]:
     if not _PLAUSIBLE[0] <= typical <= _PLAUSIBLE[1]:
         notes.append(
             f"{name}: an amplitude of {typical:,.3g} µV is not that of scalp EEG, so its unit may be wrong. "
-            "State the true unit with 'units' on the dataset. It matters to 'reject', and to a network or an "
-            "estimator of your own under 'scaling: none'. It does not matter to the classical baselines."
+            "If the dataset is your own, state its true unit with 'units'. The unit changes scores only if you use "
+            "'reject', or set 'scaling: none' for a method other than the classical baselines."
         )
     return notes
 

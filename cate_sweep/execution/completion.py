@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from cate_sweep.errors import Incomplete
+from cate_sweep.errors import Incomplete, counted
+from cate_sweep.estimators import is_estimator
+from cate_sweep.execution.logs import RAY_LOG
 from cate_sweep.files import atomic
 from cate_sweep.planning.config import label
 from cate_sweep.planning.plan import Plan
@@ -41,14 +43,22 @@ def report_completion(results: Results, plan: Plan, trained: int, failures: list
     if failures:
         _write_failures(listing, failures)
         cause = failures[0][1].strip().splitlines()[-1]
-        message = (
-            f"{len(failures):,} trials could not run. The first: {cause}\nSee {listing}; a new run tries them again."
+        raise Incomplete(
+            f"{counted(len(failures), 'trial')} could not run. The first error: {cause}\n"
+            f"{listing} has each one in full. Run the sweep again to retry only what failed.",
+            results,
         )
-        raise Incomplete(message, results)
     if len(rows) < n_planned:
-        raise Incomplete(f"{n_planned - len(rows):,} trials did not run. See {results.folder / 'ray.log'}.", results)
+        raise Incomplete(
+            f"{counted(n_planned - len(rows), 'trial')} did not run. {results.folder / RAY_LOG} may say why. "
+            "Run the sweep again to train what is missing.",
+            results,
+        )
     if len(diverged) == n_planned:
-        raise Incomplete(f"Every trial diverged ({_where(diverged)}). Lower the learning rate.", results)
+        advice = "Lower the learning rate."
+        if all(is_estimator(trial.last.stage) for trial in plan.trials.values()):
+            advice = "The estimator's probabilities are NaN or infinite. Check its steps and its parameters."
+        raise Incomplete(f"Every trial diverged ({_where(diverged)}). {advice}", results)
     return results
 
 

@@ -70,8 +70,11 @@ def predict(
     if card.simulated:
         log.warning("%s was trained on simulated data.", model)
     if not decoder.scaler or corpus.is_aligned:
-        step = "aligns" if corpus.is_aligned else "scales"
-        log.warning("This model %s a recording on itself, so it needs all classes in it, as it had in training.", step)
+        log.warning(
+            "This model %s each recording by that recording's own statistics. Its predictions hold only if the "
+            "recording has all classes in it, as those in training had.",
+            "aligns" if corpus.is_aligned else "scales",
+        )
 
     view = SampleFormat(
         corpus, channels, card.bands, card.scaling, card.clip_windows, card.kept_windows, card.keeps_means
@@ -88,7 +91,9 @@ def _features(data: NewData, card: Card) -> Corpus:
     corpus = data.features(card.channels)
     for kind, needed, found in ("channels", card.channels, corpus.channels), ("bands", card.bands, corpus.bands):
         if lacking := [name for name in needed if name not in found]:
-            raise InputError(f"{corpus.name} lacks {kind} that the model needs: {', '.join(lacking)}.")
+            raise InputError(
+                f"{corpus.name} lacks {kind} that the model needs: {', '.join(lacking)}. Add their columns."
+            )
     return corpus
 
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from cate_sweep.engine.model import Batch, Metrics, Shape, Stage
-from cate_sweep.errors import InputError
+from cate_sweep.errors import Mismatch
 from cate_sweep.methods.backbones import Backbone
 from cate_sweep.methods.method import Context, Weight
 from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod
@@ -48,13 +48,13 @@ class Dann(BackboneMethod):
     adversary_weight: Weight = 1.0  # λ
 
     def stages(self, context: Context) -> list[Stage]:
-        """Returns stages whose domains are the subjects, or else source and target, or raises `InputError`."""
+        """Returns stages whose domains are the subjects, or else source and target, or raises `Mismatch`."""
         knobs = {"adversary_weight": self.adversary_weight}
         if context.has_domains:
             return self._stages(DannModel, by_domain=True, knobs=knobs)
         if context.has_source:
             return self._stages(DannModel, companion="source", knobs=knobs)
-        raise InputError(
-            "it needs two domains to tell apart. Use protocol: cross-corpus, "
-            "or leave-one-subject-out with enough subjects to train on several."
+        raise Mismatch(
+            "needs two domains to tell apart, but here a model trains on one subject alone. "
+            "Add a second dataset as the task's 'source'."
         )

@@ -10,7 +10,7 @@ from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
 from cate_sweep.planning.costs import Costs
 from cate_sweep.planning.pretrained import PretrainedWeights
-from cate_sweep.planning.splits import SplitCache
+from cate_sweep.planning.splits import Loaders, SplitCache
 from cate_sweep.planning.trials import StageRun, Trial
 from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.protocols.split import Split
@@ -30,9 +30,15 @@ class TrialBuilder:
         embedded: The ids of the trials that store embeddings for the report.
     """
 
-    def __init__(self, space: Space, compute_dtype: ComputeDtype, timings: Sequence[Preprocessing] = ()) -> None:
+    def __init__(
+        self,
+        space: Space,
+        compute_dtype: ComputeDtype,
+        timings: Sequence[Preprocessing] = (),
+        loaders: Loaders | None = None,
+    ) -> None:
         self._seeds, self._dtype = space.seeds, compute_dtype
-        self.split_cache, self.costs = SplitCache(space, timings), Costs()
+        self.split_cache, self.costs = SplitCache(space, timings, loaders), Costs()
         self.trials: dict[str, Trial] = {}
         self.stage_runs: dict[str, StageRun] = {}
         self.embedded: set[str] = set()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cate_sweep.engine.pack import ComputeDtype
-from cate_sweep.errors import InputError
+from cate_sweep.errors import InputError, Mismatch
 from cate_sweep.estimators import is_estimator
 from cate_sweep.hashing import digest
 from cate_sweep.methods import BUILT_IN, place_of
@@ -32,35 +32,50 @@ class StageChain:
         try:
             self.stages = list(config.method.stages(context))
             self._keys = [identity.stage_key(stage, config.method) for stage in self.stages]
+        except Mismatch as error:
+            raise Mismatch(f"{name} {error}", name, config.method.signal) from None
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
         except Exception as error:
             place = place_of(error, name.rpartition(":")[0]) or f"{name}: "
             raise InputError(f"{place}{type(error).__name__}: {error}. Correct its stages().") from error
-        if problem := next(self._problems(context), None):
+        if problem := next(self._problems(), None):
             raise InputError(f"{name} {problem}")
+        self._check_context(context)
 
-    def _problems(self, context: Context) -> Iterator[str]:
+    def _problems(self) -> Iterator[str]:
         """Yields each reason why the stages cannot run, as the end of a sentence that starts with the method."""
         if not self.stages or not self.stages[-1].sees_labels:
             yield "must end with a stage on the labelled training data, or on the labelled source."
         if len({stage.name for stage in self.stages}) < len(self.stages):
             yield "has two stages of one name. Rename one."
         if any(stage.patience for stage in self.stages[:-1]):
-            yield "has 'patience' in an early stage, but only the last one is validated."
+            yield "has 'patience' in an early stage, but only the last one is validated. Remove it there."
         for stage in self.stages:
             if stage.augments and self.config.method.signal != "raw":
-                yield f"reads features, but the augmentations of its '{stage.name}' stage are for raw EEG."
+                yield f"reads features, but the augmentations of its '{stage.name}' stage are for raw EEG. Remove them."
+            if stage.by_domain and stage.data != "train":
+                yield f"has by_domain in its '{stage.name}' stage, which reads the source. Remove by_domain there."
+
+    def _check_context(self, context: Context) -> None:
+        """Raises `Mismatch` if a stage needs a source or several subjects, and the split has none."""
+        name = self.config.method_name
+        for stage in self.stages:
             if "source" in (stage.data, stage.companion) and not context.has_source:
-                yield f"needs a source corpus for its '{stage.name}' stage. Add a 'source' to the task."
-            if stage.by_domain and not (context.has_domains and stage.data == "train"):
-                yield "needs several subjects to train on. Use protocol: leave-one-subject-out or cross-subject."
+                need = f"a source corpus for its '{stage.name}' stage. Add a second dataset as the task's 'source'."
+            elif stage.by_domain and not context.has_domains:
+                need = "several subjects to train on, but here a model trains on one."
+            else:
+                continue
+            raise Mismatch(f"{name} needs {need}", name, self.config.method.signal)
 
     def _check_options(self, split: Split) -> None:
         """Raises `InputError` for a training option that cannot work on this split."""
         name = self.config.method_name
         if self.stages[-1].patience and not split.trained.validation_part:
-            raise InputError(f"{name}: 'patience' needs validation data. Add validation: 0.2 to params.")
+            raise InputError(
+                f"{name}: 'patience' needs validation data. Add validation: 0.2 to params, or remove 'patience'."
+            )
         for shift in (stage.time_shift for stage in self.stages if stage.time_shift):
             rate, n_times = split.view.corpus.rate or 1, split.view.shape[-1]
             if not 0 < round(shift * rate) < n_times:

@@ -11,6 +11,7 @@ from cate_sweep.errors import InputError, suggest
 from cate_sweep.methods import short_name
 from cate_sweep.planning.config import Config, find_protocol, schema_of
 from cate_sweep.preprocessing.parameters import WINDOWING
+from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.space import Space
 from cate_sweep.space.names import text_of, values_in
 from cate_sweep.space.studies import Grid, Search, Study, as_list
@@ -107,6 +108,8 @@ class Configs:
                 hint = f"'{key}' is a key of the file itself." if key else suggest(name, known)
                 if any(isinstance(each, dict) and each.keys() & known for each in as_list(value)):
                     hint = "A study lists values. To name a config in tables, add names: {variant=no_nerm: No NERM}."
+                if others := [each for each, protocol in PROTOCOLS.items() if name in protocol.model_fields]:
+                    hint = f"It goes with {' or '.join(others)}. Remove it."
                 owners = ", ".join(map(short_name, methods))
                 raise InputError(f"{where}: '{name}' is no parameter of {owners} or {self._space.protocol}. {hint}")
 

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from itertools import islice
 
 from cate_sweep.engine.pack import ComputeDtype
-from cate_sweep.errors import InputError
+from cate_sweep.errors import InputError, Mismatch
+from cate_sweep.planning.advice import ways_on
 from cate_sweep.planning.builder import TrialBuilder
+from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import find_protocol
 from cate_sweep.planning.configs import Configs, most_configs
 from cate_sweep.planning.membership import Membership
 from cate_sweep.planning.search_run import Scores, SearchRun
+from cate_sweep.planning.splits import Loaders
 from cate_sweep.planning.timings import timings_of
 from cate_sweep.planning.trials import Trial
 from cate_sweep.planning.workload import Workload
@@ -45,10 +48,19 @@ class Plan:
     """
 
     def __init__(self, space: Space, compute_dtype: ComputeDtype) -> None:
+        loaders: Loaders = {}
+        try:
+            self._build(space, compute_dtype, loaders)
+        except Mismatch as error:
+            advice = ways_on(space, error, lambda other: self._build(other, compute_dtype, loaders))
+            raise InputError(f"{error}{advice}") from None
+
+    def _build(self, space: Space, compute_dtype: ComputeDtype, loaders: Loaders) -> None:
+        """Makes this the plan of a space, whatever it held before."""
         self.space = space = space.with_default_sessions(find_protocol(space.protocol).default_sessions)
         self.configs = Configs(space)
         timings = timings_of(self.configs)
-        self._builder = builder = TrialBuilder(space, compute_dtype, timings)
+        self._builder = builder = TrialBuilder(space, compute_dtype, timings, loaders)
         self.trials, self.stage_runs, self.embedded = builder.trials, builder.stage_runs, builder.embedded
         self.costs = builder.costs
         self._members = Membership(space, self.configs, timings)
@@ -104,6 +116,8 @@ class Plan:
         config = self.configs.example(study)
         for task in self.space.tasks:
             splits = self._builder.split_cache.splits(task, config)
+            if "method" not in search.ranges:
+                StageChain(config, context_of(splits[0]))  # what the method lacks is no fault of the ranges
             if self.configs.sweeps_windowing(search) and any(each.cuts_a_clip for each in splits):
                 raise InputError(
                     f"studies.{study}: other windows would move the place at which a class's only clip is cut, so the "

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from cate_sweep.errors import counted
 from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.trials import Trial
@@ -60,6 +61,6 @@ def _explain_retraining(plan: Plan, folder: Path, finished: set[str]) -> None:
     before, now = ids_by_place(earlier.members), ids_by_place(plan.stored().members)
     if renewed := {id for place, id in now.items() if id not in finished and before.get(place) in finished}:
         log.info(
-            "%s finished trials are trained again, since their parameters, their data or their method's code changed.",
-            f"{len(renewed):,}",
+            "%s must be trained again, since the parameters, the data or the method's code changed.",
+            counted(len(renewed), "finished trial"),
         )

@@ -9,7 +9,7 @@ from cate_sweep import data
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.data.registry import built_in
 from cate_sweep.data.sessions import Session
-from cate_sweep.errors import InputError, suggest
+from cate_sweep.errors import InputError, Mismatch, suggest
 from cate_sweep.notices import without_numbers
 from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
@@ -23,6 +23,8 @@ from cate_sweep.space import Space, Task
 
 log = logging.getLogger(__name__)
 
+Loaders = dict[tuple, CorpusLoader]  # plans that share these read each dataset once
+
 
 class SplitCache:
     """The splits of each task under each config. Configs that differ only in their method's values share them.
@@ -31,9 +33,9 @@ class SplitCache:
         notes: By the title of each task, sentences on what was left out, repaired or narrowed in its data.
     """
 
-    def __init__(self, space: Space, timings: Sequence[Preprocessing] = ()) -> None:
+    def __init__(self, space: Space, timings: Sequence[Preprocessing] = (), loaders: Loaders | None = None) -> None:
         self._space, self._timings = space, timings
-        self._loaders: dict[tuple, CorpusLoader] = {}
+        self._loaders = {} if loaders is None else loaders
         self._splits: dict[tuple, list[Split]] = {}
         self._reads_source: dict[tuple[str, str], bool] = {}
         self._first_noted: dict[str, str] = {}  # the key of the config that first had a note of this wording
@@ -42,10 +44,10 @@ class SplitCache:
         for name in space.dataset_names:
             if name not in known:
                 raise InputError(f"unknown dataset '{name}'. {suggest(name, known)} Your own go under 'datasets'.")
-        allowed = {"name", "source", "target", "classes", *PROTOCOLS[space.protocol].task_keys}
         for task in space.tasks:
-            if foreign := task.model_dump(exclude_none=True).keys() - allowed:
-                raise InputError(f"a {space.protocol} task takes no '{min(foreign)}'. Remove it, or change 'protocol'.")
+            if foreign := PROTOCOLS[space.protocol].foreign_keys(task):
+                keys = " or ".join(map(repr, foreign))
+                raise Mismatch(f"a {space.protocol} task takes no {keys}. Remove {'them' if foreign[1:] else 'it'}.")
 
     @property
     def simulated(self) -> bool:

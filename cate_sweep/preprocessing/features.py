@@ -26,7 +26,10 @@ def check_bands(name: str, bands: Bands, rate: float, seconds: float) -> None:
     if not bands:
         raise InputError(f"{name}: sampled at {rate:g} Hz, too slowly for any EEG band. Check the file's rate.")
     if seconds < MIN_FEATURE_SECONDS and bands == bands_at(rate):
-        raise InputError(f"{name}: a window of {seconds:g} s is too short for DE. Set 'window' to 0.5 or more.")
+        raise InputError(
+            f"{name}: a window of {seconds:g} s is too short for the band features (DE) that this method reads. "
+            "Set 'window' to 0.5 or more."
+        )
     for band, members in zip(bands, _band_masks(bands, round(seconds * rate), rate), strict=True):
         low, high = bands[band]
         if high > rate / 2:

@@ -104,7 +104,7 @@ class CorpusLoader:
         request = self._request
         parts: list[Any] = [_stored(part, request.name) for part in self._dataset.read(request)]
         if not parts:
-            raise InputError(f"{request.name}: holds no recordings.")
+            raise InputError(f"{request.name}: holds no recordings. Check its files, or what its read() yields.")
         wanted = request.choose(request.present or [assemble.place_of(part)[1] for part in parts])
         ranks = {session: rank for rank, session in enumerate(request.present)}
 
@@ -210,7 +210,7 @@ def _check_needs_no_raw_eeg(name: str, parameters: Preprocessing, signal: Signal
     if signal == "raw":
         raise InputError(
             f"{name} holds features only, but this method needs raw EEG. "
-            "Choose a method that takes features, or give recordings."
+            "Choose a method that takes features, such as linear, or give recordings."
         )
     if needs_raw := [key for key in parameters.in_use if key != "channels"]:
         raise InputError(

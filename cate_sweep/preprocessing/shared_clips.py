@@ -45,7 +45,8 @@ class SharedClips:
         for recording, shared in self._spans.items():
             if lacking := shared.keys() - present.get(recording, set()):
                 raise InputError(
-                    f"{recording.name}: these windows lose clip {min(lacking)}, which the sweep's other configs have."
+                    f"{recording.name}: these windows lose clip {min(lacking)}, which the sweep's other configs have. "
+                    "Narrow the values of 'tmin', 'tmax' and 'window'."
                 )
         layouts = []
         for layout in recipe.layouts:

@@ -66,7 +66,10 @@ class NewData:
             _check_scale(recording, origin)
         needed = dict.fromkeys([*(parameters.channels or ()), *(parameters.reference or ())])
         if lacking := [name for name in needed if name not in (*recording.channels, *recording.ears)]:
-            raise InputError(f"{recording.name} lacks channels that the model needs: {', '.join(lacking)}.")
+            raise InputError(
+                f"{recording.name} lacks channels that the model needs: {', '.join(lacking)}. If it has them under "
+                "other names, rename them. Otherwise train a model on the channels that it has, with 'channels'."
+            )
         signal: Signal = "features" if parameters.bands else "raw"
         notes = list(recording.notes)
         if signal == "raw" and not parameters.resample and origin.sfreq not in (None, recording.sfreq):

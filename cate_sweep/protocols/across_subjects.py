@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from cate_sweep.data.corpus import Corpus
-from cate_sweep.errors import InputError
+from cate_sweep.errors import InputError, Mismatch
 from cate_sweep.protocols.parts import Block, Part
 from cate_sweep.protocols.protocol import Protocol
 from cate_sweep.protocols.request import Request
@@ -37,6 +37,10 @@ class AcrossSubjects(Protocol):
     def fewest_clips(self) -> int:
         return 1
 
+    @property
+    def one_class_advice(self) -> str:
+        return "Remove 'calibration_clips' and 'validation_split', which ask for such a split."
+
     def cohorts(self, request: Request) -> Iterator["Cohort"]:
         """Yields one cohort with all sessions pooled, or one for each session that the search space lists.
 
@@ -46,7 +50,7 @@ class AcrossSubjects(Protocol):
         if self.sample == "clip" and not corpus.bands:
             raise InputError("'sample: clip' joins DE windows, and this method reads raw EEG. Use 'sample: window'.")
         if self.sample == "clip" and request.task.source and request.uses_source:
-            raise InputError("'sample: clip' does not go with a source, whose samples are windows. Remove one.")
+            raise InputError("a source's samples are windows, so 'sample: clip' cannot be used. Use 'sample: window'.")
         for sessions in [[session] for session in request.sessions] if request.sessions else [None]:
             own = request.rows_by_subject(corpus, sessions)
             requirement = f"these classes in session {sessions[0]}" if sessions else "these classes"
@@ -124,14 +128,14 @@ class Cohort:
             train += others[n_validating:].tolist()
         return sorted(train), sorted(validation)
 
-    def too_few(self, count: int, label: str = "") -> InputError:
+    def too_few(self, count: int, label: str = "") -> Mismatch:
         """Returns the error for a corpus that has only `count` subjects, or only that many with this label."""
         subjects = f"subjects of class '{label}'" if label else "subjects"
         uses = "train, validate and test" if self._by_subjects else "train and test"
-        advice = "Add subjects, or use a protocol within each subject."
-        if count > 1:
-            advice = "Add subjects or folds, or set validation: 0 and epoch_selection: last."
-        return InputError(f"{self.corpus.name} has too few {subjects} ({count}) to {uses} on different ones. {advice}")
+        advice = (
+            "Add subjects, or raise 'folds'." if getattr(self._protocol, "folds", count) < count else "Add subjects."
+        )
+        return Mismatch(f"{self.corpus.name} has too few {subjects} ({count}) to {uses} on different ones. {advice}")
 
     @cached_property
     def _by_clips(self) -> list[tuple[Block, Block, bool]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from cate_sweep.data.sessions import Session
-from cate_sweep.errors import InputError
+from cate_sweep.errors import Mismatch
 from cate_sweep.protocols.parts import Part
 from cate_sweep.protocols.protocol import TEST_SHARE, Protocol
 from cate_sweep.protocols.request import Request
@@ -31,9 +31,9 @@ class CrossCorpus(Protocol):
 
     def splits(self, request: Request) -> Iterator[Split]:
         if request.task.source is None:
-            raise InputError(
-                "cross-corpus needs a 'source' other than the target. "
-                "For one dataset, use protocol: within-session, cross-session or leave-one-subject-out."
+            raise Mismatch(
+                "cross-corpus, the default protocol, pre-trains on one dataset and tests on another. "
+                "Add a second dataset as the task's 'source'."
             )
         corpus = request.target()
         for session in request.sessions or corpus.sessions:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.data.sessions import Session
-from cate_sweep.errors import InputError
+from cate_sweep.errors import InputError, Mismatch
 from cate_sweep.preprocessing.samples import starts
 from cate_sweep.protocols.folds import complete_folds, count_table
 from cate_sweep.protocols.holdout import Holdout
@@ -50,9 +50,9 @@ class CrossSession(Protocol):
         own = request.rows_by_subject(corpus)
         usable = [subject for subject, rows in own.items() if len(starts(rows, corpus.session)) > 1]
         if not usable:
-            raise InputError(
+            raise Mismatch(
                 f"{corpus.name}: cross-session needs two sessions of a subject, and none has more than one. "
-                "Add a 'session' column, or use protocol: within-session."
+                "If there were several, name them in the dataset's 'session' column."
             )
         grouped = []
         for subject in request.tested(corpus, usable, "a second session"):
@@ -61,9 +61,9 @@ class CrossSession(Protocol):
             has_class = count_table(session, corpus.label[rows]) > 0
             if (folds := complete_folds(has_class, most=len(has_class))) is None:
                 rarest = np.unique(corpus.label[rows])[has_class.sum(axis=0).argmin()]
-                raise InputError(
+                raise Mismatch(
                     f"{corpus.name}: subject {subject} has class '{rarest}' in too few sessions for it to be both "
-                    "trained and tested on. Use protocol: leave-one-subject-out, or leave it out of 'subjects'."
+                    "trained and tested on. List only the other subjects under 'subjects'."
                 )
             if folds.max() + 1 < len(folds):
                 grouped.append(subject)
@@ -89,7 +89,7 @@ def _listed_sessions(request: Request) -> tuple[Sequence[Session], Sequence[Sess
             "With neither, it leaves out each session in turn."
         )
     if request.sessions:
-        raise InputError("cross-session takes no 'sessions' beside 'train_sessions' and 'test_sessions'. Remove it.")
+        raise InputError("'train_sessions' and 'test_sessions' already choose the sessions. Remove 'sessions'.")
     if both := [session for session in train if session in test]:
         raise InputError(f"session {both[0]} is in both train_sessions and test_sessions. Take it out of one.")
     return train, test

@@ -7,13 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from cate_sweep.data.corpus import Corpus
-from cate_sweep.errors import InputError
+from cate_sweep.errors import InputError, Mismatch
 from cate_sweep.preprocessing.samples import starts
 from cate_sweep.protocols.folds import complete_folds, count_table, strata
 from cate_sweep.protocols.units import find_units
-
-_TO_TEST = "Use protocol: leave-one-subject-out or cross-subject, or record each class several times, interleaved."
-_TO_VALIDATE = "Set validation: 0 and epoch_selection: last, or validate on other subjects."
 
 
 class Holdout(NamedTuple):
@@ -37,7 +34,7 @@ class SubjectData:
     def of(cls, corpus: Corpus, rows: np.ndarray, allow_cut: bool) -> Self:
         """Returns these rows with their units. Raises an InputError for a feature table whose clips are unknown."""
         if not corpus.clips_known:
-            raise InputError(
+            raise Mismatch(
                 f"{corpus.name}: a split within a subject must know which rows come from one clip, since those are "
                 "near copies. Add a 'clip' column to the table. Or set clips: rows on the dataset if each row is "
                 "a clip of its own, or clips: runs if each run of rows with one label is a clip."
@@ -151,7 +148,7 @@ class SubjectData:
             f"split, with only {len(clip)} windows. Use shorter windows, or leave the subject out with 'subjects'."
         )
 
-    def _refusal(self, to_validate: bool) -> InputError:
+    def _refusal(self, to_validate: bool) -> Mismatch:
         """Returns the error for data in which some class cannot be on both sides of a split."""
         corpus, labels = self.corpus, self.corpus.label[self.rows]
         n_units = np.count_nonzero(self._counts(), axis=0)
@@ -169,10 +166,10 @@ class SubjectData:
         whose = f"subject {corpus.subject[own[0]]}"
         if to_validate:
             whose = f"no validation data can be held out: the training data of {whose}"
-        return InputError(
+        return Mismatch(
             f"{corpus.name}: {whose} has {cause}. If that were split, a model could recognise the recording or its "
-            f"slow drift, and score highly even on noise. {_TO_VALIDATE if to_validate else _TO_TEST} "
-            "To split it anyway, set allow_cut_in_recording: true. The summary then flags every score."
+            "slow drift, and score highly even on noise. Record each class several times, interleaved. To split it "
+            "anyway, add allow_cut_in_recording: true to params, and the summary will flag every score."
         )
 
 

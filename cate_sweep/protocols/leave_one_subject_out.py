@@ -91,7 +91,8 @@ def _first_clips(corpus: Corpus, rows: np.ndarray, test: np.ndarray, n_clips: in
         if len(own) < n_clips:
             raise InputError(
                 f"{corpus.name}: calibration_clips is {n_clips}, but subject {corpus.subject[test[0]]} has only "
-                f"{len(own)} of class '{label}' beside its test clips. Lower it, or leave it out of 'subjects'."
+                f"{len(own)} of class '{label}' beside its test clips. "
+                "Lower calibration_clips, or list only the other subjects under 'subjects'."
             )
         is_taken[own[:n_clips]] = True
     return rows[np.repeat(is_taken, np.diff(clips, append=len(rows)))]

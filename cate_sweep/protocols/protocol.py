@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.data.sessions import Session
-from cate_sweep.errors import InputError
+from cate_sweep.errors import InputError, Mismatch
 from cate_sweep.preprocessing.samples import SampleFormat, Scaling
 from cate_sweep.protocols.copies import SourceCheck, refuse_copies
 from cate_sweep.protocols.holdout import Holdout, SubjectData, without_overlap
@@ -18,6 +18,7 @@ from cate_sweep.protocols.request import Request, named
 from cate_sweep.protocols.source import Source, in_common
 from cate_sweep.protocols.split import Split
 from cate_sweep.schema import Schema
+from cate_sweep.space import Task
 
 TEST_SHARE = 1 / 3  # A protocol that tests on the last clips of each class takes this share of them.
 _UNEQUAL = 1.1  # Classes are imbalanced if the largest has more than this many times the windows of the smallest.
@@ -82,6 +83,17 @@ class Protocol(Schema):
         """The number of clips of each class that a subject needs to be tested: one for each side of its split."""
         return 3 if self.validation else 2
 
+    @property
+    def one_class_advice(self) -> str:
+        """What to do about a subject whose data must be split, but has only one class."""
+        return "If other subjects have both, list only those under 'subjects'."
+
+    @classmethod
+    def foreign_keys(cls, task: Task) -> list[str]:
+        """Returns the keys of a task that only another protocol takes."""
+        own = "name", "source", "target", "classes", *cls.task_keys
+        return [key for key in task.model_dump(exclude_none=True) if key not in own]
+
     def search_scope(self, split: Split) -> Hashable:
         """Returns a key that is equal for the splits that share one hyperparameter search. By default it is the fold.
 
@@ -105,10 +117,10 @@ class Protocol(Schema):
             validating = self.hold_out_validation(request, data.only(kept))
         train, validation, test = (Part.of(corpus, rows) for rows in (validating.kept, validating.held, testing.held))
         if not test.has_several_classes():
-            raise InputError(
+            raise Mismatch(
                 f"{corpus.name}: the test data of subject {test[0].subject} holds only class "
                 f"'{corpus.label[testing.held[0]]}', so a model that always named it would score 100%. "
-                "Test on more sessions or clips. Where each subject has one label, use protocol: leave-one-subject-out."
+                "Test on more sessions or clips."
             )
         request.require_classes(corpus, test.sessions())
         is_cut = testing.cut_in_recording or validating.cut_in_recording
@@ -124,9 +136,9 @@ class Protocol(Schema):
         """
         corpus = test[0].corpus
         if not train.has_several_classes():
-            raise InputError(
+            raise Mismatch(
                 f"{corpus.name}: the training data for subject {test[0].subject} holds fewer than two classes. "
-                "Leave the subject out with 'subjects', or change the split."
+                "List only the other subjects under 'subjects'."
             )
         request.require_classes(corpus, train.sessions())
         refuse_copies(corpus, train, validation, test)
@@ -156,10 +168,9 @@ class Protocol(Schema):
         """
         if len(labels := np.unique(corpus.label[rows])) == 1:
             sessions = named("session", np.unique(corpus.session[rows]))
-            raise InputError(
+            raise Mismatch(
                 f"{corpus.name}: subject {corpus.subject[rows[0]]} has only class '{labels[0]}' in {sessions}, and a "
-                "split within a subject needs two. Where each subject has one label, use protocol: cross-subject or "
-                "leave-one-subject-out, with their default validation and no calibration."
+                f"split within a subject needs two. {self.one_class_advice}"
             )
         return SubjectData.of(corpus, rows, self.allow_cut_in_recording)
 

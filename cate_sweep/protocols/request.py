@@ -10,7 +10,7 @@ import numpy as np
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.data.sessions import Session
-from cate_sweep.errors import InputError, suggest
+from cate_sweep.errors import InputError, Mismatch, suggest
 from cate_sweep.preprocessing.samples import starts
 from cate_sweep.space import Task
 
@@ -143,6 +143,9 @@ def _checked_classes(task: Task, corpus: Corpus) -> tuple[str, ...]:
                 where, way_on = f" in {named('session', corpus.sessions)}", " Another of its sessions may have it."
             raise InputError(f"{corpus.name} has no class '{name}'{where}. {suggest(name, known)}{way_on}")
     classes = tuple(task.classes or known)
+    if len(known) == 1 and corpus.other_sessions:
+        sessions = named("session", corpus.sessions)
+        raise Mismatch(f"{corpus.name} has only class '{known[0]}' in {sessions}. Choose other sessions, with two.")
     if not 2 <= len(classes) <= 1000:
         raise InputError(f"{corpus.name}: a task needs 2 to 1,000 classes, not {len(classes)}. Check its labels.")
     return classes

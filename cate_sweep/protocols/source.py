@@ -85,6 +85,6 @@ def in_common(source: Corpus, target: Corpus) -> tuple[tuple[str, ...], tuple[st
     if not bands and (source.rate, source.x.shape[2]) != (target.rate, target.x.shape[2]):
         raise InputError(
             f"{source.name} and {target.name} differ in sampling rate or window length. "
-            "A method that reads raw EEG needs both to be equal."
+            "A method that reads raw EEG needs both to be equal: add 'resample' and 'window' to params."
         )
     return channels, bands

@@ -1,7 +1,7 @@
 """The keys of a search space, and the values that each accepts."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -159,15 +159,34 @@ class Space(Schema):
         """The names of the datasets that the tasks use."""
         return list(dict.fromkeys(name for task in self.tasks for name in (task.source, task.target) if name))
 
-    def method_named(self, short_name: str) -> str:
-        """Returns the full name, with its folder, of the method that the results call `short_name`."""
+    @property
+    def method_names(self) -> list[str]:
+        """The methods at the top of the file, and those that its studies name."""
         names = list(self.method)
         for study in self.studies.values():
             if not isinstance(study, Search):
                 names += study.get("method", [])
             elif "method" in study.ranges:
                 names += study.ranges["method"].corners
-        return next((name for name in names if Path(name).name == short_name), short_name)
+        return names
+
+    def method_named(self, short_name: str) -> str:
+        """Returns the full name, with its folder, of the method that the results call `short_name`."""
+        return next((name for name in self.method_names if Path(name).name == short_name), short_name)
+
+    def with_methods(self, renamed: Callable[[Any], Any]) -> Self:
+        """Returns the space with each method's name, wherever it stands, passed through `renamed`."""
+
+        def study(study: Study) -> Study:
+            if not isinstance(study, Search):
+                return {key: [*map(renamed, values)] if key == "method" else values for key, values in study.items()}
+            if (methods := study.ranges.get("method")) is None:
+                return study
+            methods = methods.model_copy(update={"choice": [*map(renamed, methods.corners)]})
+            return study.model_copy(update={"ranges": study.ranges | {"method": methods}})
+
+        studies = {name: study(each) for name, each in self.studies.items()}
+        return self.model_copy(update={"method": [*map(renamed, self.method)], "studies": studies})
 
     def with_default_sessions(self, sessions: Sequence[int] | None) -> Self:
         """Returns the space with these sessions, unless it names its own. None means all."""
@@ -185,21 +204,11 @@ class Space(Schema):
             file, _, attribute = str(name).rpartition(":")
             return f"{absolute(Path(file))}:{attribute}" if names_file(str(name)) else name
 
-        def study(study: Study) -> Study:
-            if not isinstance(study, Search):
-                return {key: [*map(method, values)] if key == "method" else values for key, values in study.items()}
-            if (methods := study.ranges.get("method")) is None:
-                return study
-            methods = methods.model_copy(update={"choice": [*map(method, methods.corners)]})
-            return study.model_copy(update={"ranges": study.ranges | {"method": methods}})
-
         changes = {
             "data": absolute(self.data),
-            "method": [*map(method, self.method)],
-            "studies": {name: study(each) for name, each in self.studies.items()},
             "datasets": {name: own.anchored(folder) for name, own in self.datasets.items()},
         }
-        return self.model_copy(update=changes)
+        return self.with_methods(method).model_copy(update=changes)
 
     def document(self) -> dict[str, Any]:
         """Returns the space as plain values, which load as the same space when they are written as YAML."""

@@ -83,7 +83,7 @@ def test_after_an_edit_the_sweeps_copy_serves_but_only_when_it_is_named(study, c
     expected = predictions(study)
     (study / "units.py").write_text(UNITS.replace("GELU", "Tanh"))
     assert "4 to train" in dry_run(study / "space.yaml", out=study / "sweep")
-    assert "4 finished trials are trained again" in caplog.text
+    assert "4 finished trials must be trained again" in caplog.text
     with pytest.raises(InputError, match="another version"):
         predictions(study)
 

@@ -10,7 +10,7 @@ import torch
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.engine.pack import Options
-from cate_sweep.errors import InputError
+from cate_sweep.errors import Mismatch
 from cate_sweep.execution.local import train_locally
 from cate_sweep.methods import BUILT_IN, find_method
 from cate_sweep.methods.classical import Classical
@@ -185,7 +185,7 @@ def test_test_features_do_not_reach_the_weights(name, protocol, backbone):
 
 
 @pytest.mark.parametrize(("name", "protocol"), sorted({(n, p) for n in BUILT_IN for p in TASKS} - set(SERVED)))
-def test_is_refused_with_a_way_on(name, protocol):
-    way_on = "Add a 'source'" if list(SERVES[name]) == ["cross-corpus"] else f"Use protocol: {SERVES[name][0]}"
-    with pytest.raises(InputError, match=f"needs .* {way_on}"):
+def test_is_refused_as_a_mismatch_for_which_the_plan_finds_a_way_on(name, protocol):
+    need = "the task's 'source'" if CORPORA in SERVES[name] else "several subjects"
+    with pytest.raises(Mismatch, match=f"needs.* {need}"):
         last_stage_run(method_of(name, None, epochs=1), protocol)

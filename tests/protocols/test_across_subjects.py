@@ -54,7 +54,11 @@ def test_with_one_label_a_subject_every_model_sees_the_same_number_of_each_class
 @pytest.mark.parametrize("protocol", [LeaveOneSubjectOut, CrossSubject])
 @pytest.mark.parametrize(
     ("design", "message"),
-    [(["ab"], r"too few subjects \(1\)"), (["ab"] * 2, "validation: 0"), (["a"] * 5 + ["b"], r"class 'b' \(1\)")],
+    [
+        (["ab"], r"too few subjects \(1\)"),
+        (["ab"] * 2, r"\(2\) to train, validate"),
+        (["a"] * 5 + ["b"], r"class 'b' \(1\)"),
+    ],
 )
 def test_too_few_subjects_are_refused(protocol, design, message):
     with pytest.raises(InputError, match=message):

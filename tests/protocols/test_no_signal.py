@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from cate_sweep import InputError
+from cate_sweep.errors import Mismatch
 from cate_sweep.protocols import PROTOCOLS
 from tests.protocols.designs import corpus_of, splits_of
 
@@ -88,7 +88,7 @@ def test_every_protocol_is_tried():
 @pytest.mark.parametrize("design", DESIGNS)
 def test_noise_scores_at_chance_or_is_refused(design, setting):
     if setting not in ACCEPTING.get(design, SETTINGS):
-        with pytest.raises(InputError, match="leave-one-subject-out"):
+        with pytest.raises(Mismatch):
             scores(design, setting, signal=0, seed=0)
         return
     n_draws = 6 if design in ACCEPTING and setting in ACROSS else 1  # there, a subject gives only one or two guesses

@@ -5,6 +5,7 @@ import pytest
 from sklearn.model_selection import LeaveOneGroupOut, StratifiedKFold
 
 from cate_sweep import InputError
+from cate_sweep.errors import Mismatch
 from cate_sweep.protocols import CrossCorpus, CrossSession, LeaveOneSubjectOut, WithinSession
 from tests.protocols.designs import clips_of, corpus_of, splits_of
 
@@ -76,7 +77,7 @@ def test_recordings_and_stretches_stay_whole_in_fewer_folds(design, tested):
 )
 def test_a_class_of_one_unit_is_refused_unless_allowed_and_marked(protocol, design, cause):
     corpus = corpus_of(design, windows=12)
-    with pytest.raises(InputError, match=f"{cause}.*leave-one-subject-out.*allow_cut_in_recording"):
+    with pytest.raises(Mismatch, match=f"{cause}.*allow_cut_in_recording"):
         splits_of(protocol(), corpus, SOURCE)
     for split in splits_of(protocol(allow_cut_in_recording=True), corpus, SOURCE):
         assert split.cut_in_recording and not np.intersect1d(split.train, split.test).size

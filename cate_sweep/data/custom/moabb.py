@@ -42,7 +42,10 @@ class MoabbDataset(RawDataset):
             raise
         except Exception as error:  # its downloaders and readers raise many kinds
             cause = " ".join(str(error).split())[:300]
-            raise InputError(f"MOABB could not get {self.moabb} ({type(error).__name__}: {cause}).") from error
+            raise InputError(
+                f"MOABB could not get {self.moabb} ({type(error).__name__}: {cause}). It downloads the files on first "
+                "use, so check the connection and the free disk space, and run again."
+            ) from error
         with suppress(OSError):
             store_entry(name, key, recordings)
         return recordings
