@@ -81,15 +81,20 @@ class Layout:
         return max((self.measure((indent if place else "") + word.rstrip()) for place, word in words), default=0)
 
     def _runs(self, widths: list[int], n_labels: int, width: int) -> list[list[int]]:
-        """Divides the columns of numbers into the fewest equal runs that fit beside the labels, or else into ones."""
-        columns = range(n_labels, len(widths))
-        room = width - self.total(widths[:n_labels])
-        fewest = min(sum(widths[column] + self.gap for column in columns) // max(room, 1), len(columns))
-        for n_runs in range(max(fewest, 1), len(columns) + 1):
-            runs = [run.tolist() for run in np.array_split(columns, n_runs)]
-            if all(sum(widths[column] + self.gap for column in run) <= room for run in runs):
-                break
-        return runs
+        """Divides the columns of numbers into the fewest runs that fit beside the labels, evenly if that fits too."""
+        columns, room = range(n_labels, len(widths)), width - self.total(widths[:n_labels])
+
+        def fits(run: list[int]) -> bool:
+            return sum(widths[column] + self.gap for column in run) <= room
+
+        runs: list[list[int]] = []
+        for column in columns:
+            if runs and fits([*runs[-1], column]):
+                runs[-1].append(column)
+            else:
+                runs.append([column])
+        even = [run.tolist() for run in np.array_split(columns, len(runs))]
+        return even if all(map(fits, even)) else runs
 
 
 def tightened(table: Table) -> Table:
