@@ -49,7 +49,8 @@ def main() -> None:
             1, f"{error.filename or 'A file'} failed: {error.strerror or error}. Once that is fixed, run it again."
         )
     finally:
-        gc.freeze()  # Python would otherwise search all that was imported several times as it exits
+        if "triton" not in sys.modules:  # PyTorch's GPU compiler, which would list its frozen objects as leaks
+            gc.freeze()  # Python would otherwise search all that was imported several times as it exits
 
 
 def _exit_with(status: int, message: object) -> None:
