@@ -33,7 +33,8 @@ def _confirms_overlaps(steps: np.ndarray, lags: np.ndarray) -> bool:
         return False
     tails = np.concatenate([steps[at, :, lags[at] :].ravel() for at in places]).astype(float)
     heads = np.concatenate([steps[at + 1, :, : -lags[at]].ravel() for at in places]).astype(float)
-    return bool(tails @ heads > 0.5 * np.linalg.norm(tails) * np.linalg.norm(heads))
+    lengths = np.linalg.norm(tails) * np.linalg.norm(heads)
+    return bool(tails @ heads > 0.5 * lengths)
 
 
 def _lag(earlier: np.ndarray, later: np.ndarray) -> int | None:
@@ -41,7 +42,9 @@ def _lag(earlier: np.ndarray, later: np.ndarray) -> int | None:
     count = earlier.shape[1] - _MIN_OVERLAP + 1
     if count < 1:
         return None
-    mismatch = np.abs(earlier[:, :count] - later[:, :1]) + np.abs(earlier[:, 4 : count + 4] - later[:, 4:5])
+    first, fifth = earlier[:, :count] - later[:, :1], earlier[:, 4 : count + 4] - later[:, 4:5]
+    mismatch = abs(first) + abs(fifth)
     lag = int(mismatch.sum(axis=0).argmin())
     tail, head = earlier[:, lag:], later[:, : earlier.shape[1] - lag]
-    return lag if np.abs(tail - head).mean() < 0.01 * np.abs(head).mean() else None
+    error, size = abs(tail - head).mean(), abs(head).mean()
+    return lag if error < 0.01 * size else None

@@ -64,7 +64,8 @@ def _band_pass(x: np.ndarray, sfreq: float, low: float | None, high: float | Non
     # This is `scipy.signal.sosfiltfilt`, without working out the steady state anew for each block.
     sos, steady_state, ringing = _butterworth(sfreq, low or None, high or None)
     pad = min(ringing, x.shape[1] - 1)
-    x = np.hstack([2 * x[:, :1] - x[:, pad:0:-1], x, 2 * x[:, -1:] - x[:, -2 : -pad - 2 : -1]])
+    before, after = 2 * x[:, :1] - x[:, pad:0:-1], 2 * x[:, -1:] - x[:, -2 : -pad - 2 : -1]
+    x = np.hstack([before, x, after])
     for _ in range(2):
         x = sosfilt(sos, x, zi=steady_state[:, None] * x[:, :1])[0][:, ::-1]
     return x[:, pad : x.shape[1] - pad]

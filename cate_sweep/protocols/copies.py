@@ -146,7 +146,9 @@ def _clip_differences(x: np.ndarray, corpus: Corpus) -> np.ndarray:
     if len(clips) < 2:
         return floor
     orders = clips, clips[np.argsort(corpus.label[clips], kind="stable")]
-    return np.maximum(np.min([np.median(np.abs(np.diff(x[order], axis=0)), axis=0) for order in orders], axis=0), floor)
+    steps = [np.diff(x[order], axis=0) for order in orders]
+    typical = [np.median(abs(step), axis=0) for step in steps]
+    return np.minimum(*typical).clip(min=floor)
 
 
 def _window_groups(x: np.ndarray, clip: np.ndarray, is_compared: np.ndarray) -> np.ndarray:
@@ -159,9 +161,10 @@ def _window_groups(x: np.ndarray, clip: np.ndarray, is_compared: np.ndarray) -> 
     weights = np.random.default_rng(0).uniform(1e3, 1e6, cells.shape[1])
     order = np.argsort((cells * weights).sum(axis=1) + x.sum(axis=1, dtype=float), kind="stable")
     order = order[is_compared[order]]
-    distance = np.abs(np.diff(x[order], axis=0)).max(axis=1)
+    distance = abs(np.diff(x[order], axis=0)).max(axis=1)
     # Smoothed features barely change within a clip, or from its end to the start of the next.
-    is_copy = (distance == 0) | ((distance <= _TOLERANCE) & (np.abs(np.diff(clip[order])) > 1))
+    clips_apart = abs(np.diff(clip[order]))
+    is_copy = (distance == 0) | ((distance <= _TOLERANCE) & (clips_apart > 1))
     groups = np.full(len(x), -1)
     numbers = np.cumsum(~is_copy)
     groups[order[1:][is_copy]] = groups[order[:-1][is_copy]] = numbers[is_copy]
