@@ -90,7 +90,7 @@ def ways_on(space: Space, error: Mismatch, plan: Callable[[Space], object]) -> s
                 if isinstance(refusal, Mismatch):
                     refused[change] = refusal
                 if change == _Change(_PLAIN_PROTOCOL) and str(refusal) != str(error):
-                    obstacle = f"\nAnother protocol alone does not help. {_PLAIN_PROTOCOL} stops with: {refusal}"
+                    obstacle = f"\nThe plainest protocol, {_PLAIN_PROTOCOL}, stops too: {refusal}"
         if accepted:
             lines = [line for n_lost, line in accepted if n_lost == min(accepted)[0]]
             return f"\n{'Any one of these changes' if lines[1:] else 'This change'} would do:{''.join(lines)}"
