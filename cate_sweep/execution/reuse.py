@@ -10,7 +10,7 @@ from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.plan import Plan
 from cate_sweep.space import yaml_text
 from cate_sweep.store import Store
-from cate_sweep.store.format import REPORT_FILES, SPACE_FILE, file_of
+from cate_sweep.store.format import REPORT_FILES, SPACE_FILE, TENSORBOARD_FOLDER, file_of
 from cate_sweep.store.writer import earlier_plan
 
 log = logging.getLogger(__name__)
@@ -66,10 +66,11 @@ class Replacement:
             lines.append(f"The report would be out of date, and would move to {archive}")
         return lines
 
-    def carry_out(self, store: Store) -> None:
+    def carry_out(self, store: Store, updates_tensorboard: bool) -> None:
         """Archives what is replaced and says so, and then stores the new plan and search space."""
         if self._displaced or self._space_differs or self._outdates_report:
-            kept = store.archive_sweep(self._displaced)
+            curves = [TENSORBOARD_FOLDER] if self._displaced and not updates_tensorboard else []
+            kept = store.archive_sweep(self._displaced, [*REPORT_FILES, *curves])
             if self._displaced:
                 log.warning("%s", self._ways_back(kept))
             if self._outdates_report:

@@ -59,7 +59,7 @@ class Sweep:
             self._remaining(set())  # so that a model that cannot run leaves no folder
         with Store(folder) as store, self._once.applied():
             remaining = self._remaining(finished := store.finished())
-            Replacement(folder, plan, finished, bool(remaining)).carry_out(store)
+            Replacement(folder, plan, finished, bool(remaining)).carry_out(store, self._request.tensorboard)
             with Monitor(self._request, plan, remaining) as monitor:
                 try:
                     failures = self._train(store, remaining, monitor) if remaining else []

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from cate_sweep.errors import counted
 from cate_sweep.planning.plan import Plan
 
 
 def describe_plan(plan: Plan, n_remaining: int, folder: Path, device: str) -> str:
     """Says how many trials a plan has, how many are left to train, and how large each task's splits are."""
     n_shared = sum(not stage_run.is_last for stage_run in plan.stage_runs.values())
-    heading = f"{plan.space.name}: {len(plan.trials):,} trials and {n_shared:,} pre-trainings"
+    heading = f"{plan.space.name}: {counted(len(plan.trials), 'trial')} and {counted(n_shared, 'pre-training')}"
     if plan.simulated:
         heading += " on simulated data"
     if plan.is_searching:
@@ -17,7 +18,7 @@ def describe_plan(plan: Plan, n_remaining: int, folder: Path, device: str) -> st
     for task in plan.space.tasks:
         splits = [trial.split for trial in plan.trials.values() if trial.task is task]
         n_train, _, n_test = map(_span, zip(*(split.sizes for split in splits), strict=True))
-        counts = f"{len(splits):,} trials, {len({split.subject for split in splits})} subjects"
+        counts = f"{counted(len(splits), 'trial')}, {counted(len({split.subject for split in splits}), 'subject')}"
         lines.append(f"  {task.title}: {counts}, {n_train} training and {n_test} test samples")
     return "\n".join(lines)
 

@@ -16,7 +16,8 @@ VERSION_KEY = b"cate_sweep.format_version"
 _COLUMNS_KEY = b"cate_sweep.columns_crc32"  # Parquet has checksums for values, but none for names and types
 
 SPACE_FILE = "sweep.yaml"
-REPORT_FILES = REPORT, FIGURES = "report.html", "report-figures"
+REPORT_FILES = "report.html", "report-figures"
+TENSORBOARD_FOLDER = "tensorboard"
 
 Kind = Literal["trials", "epochs", "predictions", "embeddings"]
 

@@ -18,7 +18,6 @@ from cate_sweep.files import DRAFT, atomic, remove
 from cate_sweep.store import lookup
 from cate_sweep.store.format import (
     ADDED_COLUMNS,
-    REPORT_FILES,
     SCHEMAS,
     SPACE_FILE,
     Kind,
@@ -82,10 +81,10 @@ class Store:
         """Replaces the folder's plan."""
         plan.write(file_of(self.folder, "plan"))
 
-    def archive_sweep(self, trials: set[str]) -> Path:
-        """Returns a new folder under `archive/` with the sweep's plan, search space and report, and these trials."""
+    def archive_sweep(self, trials: set[str], moved: Iterable[str]) -> Path:
+        """Returns a new folder under `archive/` with the plan, the search space, these trials and the moved files."""
         kept = self._archive(trials, [*self.folder.glob("plan.parquet"), *self.folder.glob(SPACE_FILE)])
-        for name in REPORT_FILES:
+        for name in moved:
             with suppress(FileNotFoundError):
                 (self.folder / name).rename(kept / name)
         return kept

@@ -41,6 +41,7 @@ def add_report(folder):
     (folder / "report.html").write_text("the report")
     (folder / "report-figures").mkdir()
     (folder / "report-figures" / "mine.svg").write_text("edited by hand")
+    (folder / "tensorboard").mkdir()
     (folder / "notes.txt").write_text("my notes")
 
 
@@ -69,6 +70,7 @@ def test_a_displaced_sweep_is_kept_whole_and_the_printed_commands_bring_it_back(
     pd.testing.assert_frame_equal(summarize(archived).frame, table)
     assert len(pd.read_parquet(archived.folder / "trials.parquet")) == n_displaced  # the others are not stored twice
     assert not [*out.glob("report*")] and (out / "notes.txt").exists()
+    assert (archived.folder / "tensorboard").exists() and not (out / "tensorboard").exists()
     for name in "sweep.yaml", "report.html", "report-figures/mine.svg":
         assert (archived.folder / name).read_bytes() == before[out / name]
 
