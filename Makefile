@@ -2,6 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/.ready
+CLUSTER_TESTS = tests/cluster/test_lab.py tests/cluster/test_slurm_lab.py
 
 .PHONY: demo test test-slow test-cluster lint bench bench-full
 
@@ -13,10 +14,10 @@ test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-slow: $(READY)-slow
-	$(BIN)/pytest -m slow --ignore tests/cluster/test_lab.py
+	$(BIN)/pytest -m slow $(addprefix --ignore ,$(CLUSTER_TESTS))
 
 test-cluster: $(READY)-slow
-	$(BIN)/pytest -m slow -s tests/cluster/test_lab.py
+	$(BIN)/pytest -m slow -s $(CLUSTER_TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -2,8 +2,8 @@
 # What `ray up` runs on each machine: install [PACKAGE]..., head [OPTION]... or worker [OPTION]...
 set -euo pipefail
 
-PYTHON=3.11.7  # Ray needs the same patch release everywhere. constraints.txt pins the libraries.
-UV=0.14.0
+PYTHON=3.14.8  # Ray needs the same patch release everywhere. constraints.txt pins the libraries.
+UV=0.14.1
 ROOT=~/.cate-sweep
 
 export PATH=$ROOT/venv/bin:$PATH

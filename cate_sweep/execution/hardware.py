@@ -39,7 +39,7 @@ class Capacity:
 
 
 def choose_device(space: Space, cluster: Sequence[Machine] | None) -> Device:
-    """Returns the device that the space's `device` stands for. `cluster` is None for a sweep on this machine.
+    """Returns the device that the space's `device` stands for. `cluster` is None if this machine trains too.
 
     Raises `InputError` if a GPU that is present or asked for here is unusable, or if "auto" meets an empty cluster.
     """
@@ -71,7 +71,9 @@ def choose_dtype(space: Space, device: Device, on_cluster: bool, earlier: object
         return "bfloat16" if has_bfloat16(device) else "float32"
     if earlier in ("bfloat16", "float32"):
         return earlier
-    return "bfloat16" if device == "cuda" else "float32"
+    if device == "cpu" or (torch.cuda.is_available() and not has_bfloat16(device)):
+        return "float32"
+    return "bfloat16"
 
 
 def this_machine() -> Machine:

@@ -47,5 +47,15 @@ def handler_restored(number: signal.Signals) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+@contextmanager
+def blocked_in_children(number: signal.Signals) -> Iterator[None]:
+    """Processes that start in the block never receive this signal. This process receives it after the block."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _may_set_handlers() -> bool:
     return threading.current_thread() is threading.main_thread()

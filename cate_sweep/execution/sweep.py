@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cate_sweep.errors import InputError
+from cate_sweep.execution import slurm
 from cate_sweep.execution.completion import report_completion
 from cate_sweep.execution.driver import Driver
 from cate_sweep.execution.executor import Executor, is_less_work_than_starting_ray
@@ -36,7 +37,7 @@ class Sweep:
         space, self._once = request.space, OnceFilter()
         self._cluster = ray.expected_machines(wait=space.device == "auto") if request.address else None
         try:
-            self._device = choose_device(space, self._cluster)
+            self._device = choose_device(space, None if request.address == slurm.ADDRESS else self._cluster)
             earlier = _earlier_dtype(self._folder) if request.address else None
             dtype = choose_dtype(space, self._device, bool(request.address), earlier)
             with self._once.applied(), relayed_warnings(log.warning):

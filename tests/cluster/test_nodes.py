@@ -24,7 +24,7 @@ GPU_CONFIG = Path(__file__).parents[2] / "cluster" / "gpu.yaml"
 def cluster(fault_folder):  # noqa: F811
     with session.private() as folder:
         os.environ["RAY_TMPDIR"] = folder  # where the cluster notes its address
-        Path(folder, "ray").mkdir()
+        Path(folder, "ray").mkdir(parents=True)
         from ray.cluster_utils import Cluster
 
         cluster = Cluster(shutdown_at_exit=False)

@@ -129,7 +129,7 @@ def test_init_keeps_a_users_edits(tmp_path):
     (tmp_path / "search_spaces" / "ablation.yaml").write_text("mine")
     run("init", tmp_path)
     assert (tmp_path / "search_spaces" / "ablation.yaml").read_text() == "mine"
-    assert (tmp_path / "cluster" / "gpu.yaml").exists()
+    assert {"gpu.yaml", "slurm.sbatch"} <= {path.name for path in (tmp_path / "cluster").iterdir()}
 
 
 def test_on_real_eeg_cate_learns_and_its_export_labels_a_recording(real_eeg, tmp_path):

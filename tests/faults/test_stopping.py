@@ -44,6 +44,7 @@ def stop(driver, number):
     """Signals its group as a terminal does. Gives its status and messages, once nothing of its Ray is left."""
     members = family(driver.pid)
     folders = [Path(command.split("\0")[-2]) for command in members.values() if "cleanup.py" in command]
+    assert all(folder.stat().st_mode & 0o777 == 0o700 for folder in folders)  # workers import code from there
     os.killpg(driver.pid, number)
     messages = driver.communicate(timeout=120)[1]
     wait_for(lambda: not members.keys() & processes().keys() and not any(map(Path.exists, folders)), seconds=20)

@@ -22,6 +22,7 @@ def cleanup_process(folder: str) -> Iterator[int]:
 
 def _clean_up(folder: str) -> None:
     """Waits until the driver writes a line or dies, then kills this process group and removes the folder."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a scheduler sends it to every process of a job
     sys.stdin.readline()
     group = os.getpgrp()
     if os.fork():

@@ -38,6 +38,21 @@ def loopback_only(process_group: int) -> Iterator[None]:
         yield
 
 
+def start_node(folder: str, head: str, **options: Any) -> None:
+    """Starts a node on free ports, which joins the head at HOST:PORT. The options are those of `ray.init`.
+
+    `ray start` would do this in another process, which `loopback_only` does not reach.
+    """
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+    from ray._private.services import node_ip_address_from_perspective
+
+    options = {name.removeprefix("_"): value for name, value in options.items()}
+    ip = node_ip_address_from_perspective(head)
+    parameters = RayParams(temp_dir=folder, node_ip_address=ip, gcs_address=head, **options)
+    Node(parameters, shutdown_at_exit=False, spawn_reaper=False)
+
+
 def address_of_local_cluster() -> str:
     """Returns the HOST:PORT that "auto" stands for. `ray.init("auto")` would try a dead address for minutes."""
     from ray._private.services import get_ray_address_from_environment

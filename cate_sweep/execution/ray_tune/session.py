@@ -42,13 +42,14 @@ _WORKER_SETTINGS = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_THRESHOLD
 
 
 @contextmanager
-def private() -> Iterator[str]:
-    """Makes any Ray that starts in the block listen on loopback only and end with the block. Yields its folder.
+def private(preloads: bool = False, token: str | None = None) -> Iterator[str]:
+    """Makes any Ray that starts in the block need a token and end with the block. Yields its folder.
 
+    That Ray listens on loopback only, unless it is given another address.
     Raises `InputError` if this process is already connected to Ray.
     """
     with patch.dict(os.environ, _SETTINGS | _WORKER_SETTINGS | _PRIVATE_SETTINGS):
-        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)  # without one, Ray writes a token into the home folder
+        os.environ["RAY_AUTH_TOKEN"] = token or secrets.token_hex(32)  # else Ray writes one into the home folder
         os.environ.pop("RAY_ADDRESS", None)
         import ray
 
@@ -56,26 +57,28 @@ def private() -> Iterator[str]:
             raise InputError("Ray is already running in this process. Pass address='auto' to use it.")
         folder = tempfile.mkdtemp(prefix="cate-", dir="/tmp")  # TMPDIR can be too long for a socket's path
         with cleanup_process(folder) as group, ray_private.loopback_only(group):
-            yield folder
+            if preloads:
+                shutil.copy(preload.__file__, f"{folder}/{preload.MODULE}.py")
+                os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), folder]))
+                os.environ["RAY_preload_python_modules"] = preload.MODULE  # noqa: SIM112
+            yield f"{folder}/ray"  # Ray opens its own folder to all users, so it lies in one that they cannot enter
 
 
 @contextmanager
-def embedded(preloads: bool = False) -> Iterator[None]:
-    """Starts a private Ray on this machine for the length of the block. If it `preloads`, workers import PyTorch."""
+def embedded(preloads: bool = False, **options: Any) -> Iterator[None]:
+    """Starts a private Ray on this machine for the length of the block. If it `preloads`, workers import PyTorch.
+
+    The options are those of `ray.init`.
+    """
     # Ray counts the cores of the machine or the container, but overlooks the share that Slurm or taskset gives.
-    allowed = usable_cores()
-    cores = None if allowed == os.cpu_count() else allowed
-    with private() as folder:  # which also undoes the changes to the environment
-        if preloads:
-            shutil.copy(preload.__file__, f"{folder}/{preload.MODULE}.py")
-            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), folder]))
-            os.environ["RAY_preload_python_modules"] = preload.MODULE  # noqa: SIM112
-        with ExitStack() as stack:
-            with ThreadPoolExecutor(1) as background:
-                if preloads:  # this process needs PyTorch too, and `ray.init` mostly waits for other processes
-                    background.submit(import_module, "torch")
-                stack.enter_context(_connected("local", include_dashboard=False, _temp_dir=folder, num_cpus=cores))
-            yield
+    if usable_cores() != os.cpu_count():
+        options.setdefault("num_cpus", usable_cores())
+    with private(preloads) as folder, ExitStack() as stack:
+        with ThreadPoolExecutor(1) as background:
+            if preloads:  # this process needs PyTorch too, and `ray.init` mostly waits for other processes
+                background.submit(import_module, "torch")
+            stack.enter_context(_connected("local", include_dashboard=False, _temp_dir=folder, **options))
+        yield
 
 
 @contextmanager
