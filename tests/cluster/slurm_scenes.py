@@ -134,6 +134,19 @@ def endings(nodes):
         assert message in job.log
 
 
+def bad_starts(nodes):
+    """A job is cancelled while Ray starts. Then one meets a node on which nothing can be written."""
+    job = sweep("--nodes=2", "out")
+    job.run_until(lambda: "gcs_server" in nodes[0].programs())
+    sh(f"scancel {job.id}")
+    assert job.end()[0] == "CANCELLED"
+
+    nodes[1].inside("mount", "-o", "remount,ro", "/tmp")
+    job = sweep("--nodes=2", "out")
+    assert job.end() == ("FAILED", 2)
+    assert re.search("worker2: .*Read-only file system.*Error: Ray did not start", job.log, re.DOTALL)
+
+
 def assert_nothing_is_left(node):
     def programs():
         return [line for line in node.programs().splitlines()[1:] if not re.search(r"slurmd -D|\d ps -", line)]

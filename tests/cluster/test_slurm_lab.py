@@ -7,7 +7,7 @@ from tests.cluster.sealing import ROOT, sealed_laptop
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("scene", ["two_jobs", "time_limit", "no_progress", "endings"])
+@pytest.mark.parametrize("scene", ["two_jobs", "time_limit", "no_progress", "endings", "bad_starts"])
 def test_on_real_slurm(scene):
     laptop = sealed_laptop(needs=["sbatch", "slurmctld", "slurmd", "munged"])
     subprocess.run(

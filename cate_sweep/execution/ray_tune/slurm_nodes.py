@@ -116,4 +116,7 @@ def _serve() -> None:
 
 
 if __name__ == "__main__" and slurm.this_node() != sys.argv[1]:
-    _serve()
+    try:
+        _serve()
+    except OSError as error:  # a full disk, or a head that cannot be reached
+        sys.exit(f"{slurm.this_node()}: {error}")
