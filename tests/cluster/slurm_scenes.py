@@ -82,7 +82,7 @@ def two_jobs(nodes):
     assert (second.n_started, resumed.n_started) == (12, 6)
     assert "Nodes: 1. CPUs: 1. GPUs: 0." in resumed.log
     for out in jobs:
-        assert not (STUDY / out / "ray.log").exists()
+        assert not (log := STUDY / out / "ray.log").exists(), f"{log}: {log.read_text()}"
         assert_as_if_undisturbed(out)
 
 

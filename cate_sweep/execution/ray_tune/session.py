@@ -35,6 +35,7 @@ _PRIVATE_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means loopback
     "RAY_AUTH_MODE": "token",
     "RAY_process_group_cleanup_enabled": "0",  # keeps workers in the process group that is killed at the end
+    "RAY_worker_niceness": "0",  # at Ray's usual low priority, workers all but stop on a machine that others use
     "RAY_idle_worker_killing_time_threshold_ms": "60000",  # keeps the preloaded workers until the plan is ready
 }
 # A step frees and takes the same megabytes again and again. glibc would return them to the kernel each time.
