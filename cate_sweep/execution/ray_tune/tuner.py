@@ -123,6 +123,9 @@ class _TunerRun(TrialProgressCallback):  # this base class displaces Tune's own,
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         """Fails the pack of a Tune trial that has ended without a last message, which means that its worker died."""
         with self._errors_deferred():
+            self._check_signals()  # `scancel` ends the other nodes' workers at once, which is no failure of theirs
+            if self._error:
+                return
             self._assign_pack(trial)  # This counts a failed start as an attempt, so that retries end.
             if pack := self._running.pop(trial.trial_id, None):
                 cause = f"{trial.get_error() or ''}\nIts worker died, perhaps for lack of memory."
