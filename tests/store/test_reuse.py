@@ -106,7 +106,7 @@ def test_changed_data_is_not_said_to_come_back_with_the_same_search_space(space,
 
 def test_a_search_that_tries_a_failed_trial_again_displaces_nothing(tmp_path, caplog):
     (tmp_path / "mine.py").write_text(FAILS_ONCE)
-    search = {"search": "tpe", "ranges": {"C": {"log": [0.1, 10]}}, "budget": 3, "per_round": 1}
+    search = {"search": "tpe", "ranges": {"alpha": {"log": [0.1, 10]}}, "budget": 3, "per_round": 1}
     keys = BASE | {"method": "mine.py:Flaky", "params": {"folds": 2, "validation": 0.3, "signal": "features"}}
     space = toy_space(tmp_path, toy_table(subjects=1, clips=12), **keys, studies={"best": search})
     with pytest.raises(Incomplete):

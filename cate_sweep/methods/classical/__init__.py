@@ -41,7 +41,7 @@ class TangentSpacePipeline(Estimator):
 
         from cate_sweep.methods.classical.steps import Covariances
 
-        classifier = LogisticRegression(C=C, class_weight=None if class_weight == "none" else class_weight)
+        classifier = LogisticRegression(alpha=1 / C, class_weight=None if class_weight == "none" else class_weight)
         return make_pipeline(Covariances(covariance), TangentSpace(metric), classifier)
 
 
