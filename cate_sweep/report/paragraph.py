@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from cate_sweep.errors import counted
 from cate_sweep.report import wording
 from cate_sweep.report.pipeline import preprocessing_sentences, training_sentences
 from cate_sweep.report.statistics import EXACT_UP_TO, N_PATTERNS
 from cate_sweep.report.sweep import Study, Sweep
-from cate_sweep.report.wording import counted, listed
+from cate_sweep.report.wording import listed
 from cate_sweep.store import Results
 
 _SCALINGS = {"zscore": "z-scored", "minmax": "min-max scaled", "none": "left unscaled"}

@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from cate_sweep.errors import counted
 from cate_sweep.report.sweep import Sweep
-from cate_sweep.report.wording import counted, listed
+from cate_sweep.report.wording import listed
 from cate_sweep.store.manifest import Facts
 
 _MOST_VALUES = 4  # More numbers than this are given as a range.

@@ -62,11 +62,6 @@ def p_value(p: float) -> str:
     return MISSING if isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def counted(n: int, noun: str) -> str:
-    """Returns a phrase such as "1 trial" or "2,000 trials"."""
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
 def listed(items: Iterable[object], most: int | None = 8) -> str:
     """Returns a phrase such as "a, b and c", of up to `most` items. Items with commas are separated by semicolons."""
     names = [str(item) for item in items]
