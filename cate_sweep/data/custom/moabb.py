@@ -30,7 +30,7 @@ class MoabbDataset(RawDataset):
         try:
             key = digest(stamp([]), version("moabb"))
         except PackageNotFoundError:
-            raise InputError(f"{request.name} needs MOABB. Run: pip install 'cate-sweep[moabb]'") from None
+            raise InputError(f"{request.name} needs MOABB. Run: pip install moabb") from None
         # MOABB contacts its data host on every read, so what it gave is kept for as long as its version stays.
         name = digest(self.moabb, self.subjects, self.options, self.units)
         with suppress(DamagedCache):
