@@ -57,7 +57,7 @@ def moabb_pipelines(grid: dict) -> dict:
         pipelines[f"mdm {covariance} {metric}"] = make_pipeline(*start, MDM(metric))
         for C in grid["C"]:
             name = f"tangent_space {covariance} {metric} {C}"
-            pipelines[name] = make_pipeline(*start, TangentSpace(metric), LogisticRegression(C=C))
+            pipelines[name] = make_pipeline(*start, TangentSpace(metric), LogisticRegression(alpha=1 / C))
     return pipelines
 
 

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ REAL_EEG = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # each test process has one core, so more threads would only wait
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it, and tests send it
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -43,7 +43,7 @@ def corpus_of_clips(
 def refuse_non_finite(name: str, x: np.ndarray, clip: np.ndarray, channels: Sequence[str]) -> None:
     """Refuses windows that hold NaN or infinity, naming the first one's clip and channel."""
     if not np.isfinite(x).all():
-        row, channel, _ = np.argwhere(~np.isfinite(x))[0]
+        row, channel, _ = np.argwhere(~np.isfinite(x))[0].tolist()
         raise InputError(
             f"{name}: clip {clip[row]} has NaN or infinite values on channel {channels[channel]}. "
             "Mend the file, or leave it out."

@@ -39,5 +39,9 @@ def load_library(path: Path) -> Callable[[list[Tensor]], list[Tensor]]:
 
 
 def silence_inductor() -> None:
-    """Keeps Inductor from logging a warning for each operation on complex numbers that it compiles."""
-    logging.getLogger("torch._inductor.ir").setLevel(logging.ERROR)
+    """Keeps Inductor from logging a warning for each operation on complex numbers that it compiles.
+
+    Nor does it then remark that the machine has no CUDA runtime, which a CPU's library does not need.
+    """
+    for name in "torch._inductor.ir", "torch.utils.cpp_extension":
+        logging.getLogger(name).setLevel(logging.ERROR)

@@ -22,7 +22,8 @@ def adapts_to_its_batch(stage_run: StageRun) -> bool:
         return False
     if (key := (stage_run.stage.network, stage_run.shape)) not in _known:
         with muted(), preserved_generators(), torch.no_grad():
-            _known[key] = not torch.allclose(*(_first_scores(stage_run, shift) for shift in (0, 1)), 1e-4, 1e-6, True)
+            usual, shifted = (_first_scores(stage_run, shift) for shift in (0, 1))
+        _known[key] = not torch.allclose(usual, shifted, rtol=1e-4, atol=1e-6, equal_nan=True)
     return _known[key]
 
 

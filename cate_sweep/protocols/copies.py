@@ -142,11 +142,13 @@ def _clip_differences(x: np.ndarray, corpus: Corpus) -> np.ndarray:
     Clips are ordered by time and by class, and the smaller of the two medians counts.
     """
     clips = starts(np.arange(len(corpus.x)), corpus.recording, corpus.clip)
-    floor = 1e-4 * np.median(np.abs(x[clips]), axis=0) + 1e-20  # float32 rounds by less than a hundredth of this
+    firsts, labels = x[clips], corpus.label[clips]
+    size = np.median(abs(firsts), axis=0)
+    floor = 1e-4 * size + 1e-20  # float32 rounds by less than a hundredth of this
     if len(clips) < 2:
         return floor
-    orders = clips, clips[np.argsort(corpus.label[clips], kind="stable")]
-    steps = [np.diff(x[order], axis=0) for order in orders]
+    by_label = labels.argsort(kind="stable")
+    steps = [np.diff(ordered, axis=0) for ordered in (firsts, firsts[by_label])]
     typical = [np.median(abs(step), axis=0) for step in steps]
     return np.minimum(*typical).clip(min=floor)
 

@@ -26,7 +26,7 @@ class CrossSubject(AcrossSubjects):
 
     def splits(self, request: Request) -> Iterator[Split]:
         for cohort in self.cohorts(request):
-            n_folds = max(2, min(self.folds, np.bincount(cohort.stratum).min()))
+            n_folds = max(2, min(self.folds, int(np.bincount(cohort.stratum).min())))
             if n_folds < self.folds:
                 request.note(f"{cohort.corpus.name}: it has subjects for only {n_folds} folds, not {self.folds}.")
             folds = stratified_folds(cohort.stratum, n_folds)

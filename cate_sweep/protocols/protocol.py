@@ -112,7 +112,8 @@ class Protocol(Schema):
         validating = Holdout(kept, kept[:0])
         if self.validation and len(kept):
             # The units are those of the whole recordings, since taking out the test clips joins stretches of time.
-            neighbours = testing.held[np.isin(corpus.recording[testing.held], corpus.recording[kept])]
+            held_from, kept_from = corpus.recording[testing.held], corpus.recording[kept]
+            neighbours = testing.held[np.isin(held_from, kept_from)]
             data = self.subject_data(corpus, np.union1d(testing.kept, neighbours))
             validating = self.hold_out_validation(request, data.only(kept))
         train, validation, test = (Part.of(corpus, rows) for rows in (validating.kept, validating.held, testing.held))

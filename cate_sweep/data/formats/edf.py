@@ -195,7 +195,8 @@ def _records(header: _Header) -> Iterator[list[tuple[bytes, bytes, bytes]]]:
     spans = [slice(edges[at], edges[at + 1]) for at, label in enumerate(header.labels) if label in _ANNOTATIONS]
     if spans:
         records = np.memmap(header.path, np.uint8, "r", 256 * len(edges), (header.records, edges[-1]))
-        for record in np.hstack([np.asarray(records[:, span]) for span in spans]):
+        columns = [records[:, span] for span in spans]
+        for record in np.asarray(np.hstack(columns)):
             yield _TIMED_TEXTS.findall(record.tobytes() + b"\0")
 
 

@@ -39,7 +39,7 @@ def write(competition: Competition, folder: Path, small: bool, seed: int) -> Non
             for run, order in enumerate(classes):
                 x[run, :-_GAP] = _run(competition, order, mixing, rng)
                 events.append((run * x.shape[1], NEW_RUN))
-                for trial, index in enumerate(order):
+                for trial, index in enumerate(order.tolist()):
                     start = run * x.shape[1] + trial * _TRIAL
                     cue = FIRST_CUE + index if session in competition.sessions["T"] else HIDDEN_CUE
                     events += [(start, TRIAL_START), (start + competition.cue_seconds * RATE, cue)]

@@ -64,7 +64,7 @@ def write_dreamer(folder: Path, small: bool, seed: int) -> None:
     for subject in range(1, (_SMALL_SUBJECTS if small else 23) + 1):
         sitting = _Sitting(seed, "dreamer", subject, 1, layouts.DREAMER_CHANNELS, RATE)
         ratings = _ratings((seed, "dreamer"), subject, layouts.DREAMER_RATINGS, clips=18, highest=5, decimals=0)
-        clips = zip(_feelings(ratings, middle=3), seconds, strict=True)
+        clips = zip(_feelings(ratings, middle=3), map(int, seconds), strict=True)
         eeg = {
             "baseline": _cells([offset + sitting.clip([], baseline_seconds * RATE).T for _ in seconds]),
             "stimuli": _cells([offset + sitting.clip(feelings, length * RATE).T for feelings, length in clips]),
