@@ -65,8 +65,7 @@ def standard_montage() -> "DigMontage":
     """Returns MNE's positions of the sites of the 10-5 system."""
     import mne
 
-    is_renamed = "colin27_1005" in mne.channels.get_builtin_montages()  # as it is in newer versions of MNE
-    return mne.channels.make_standard_montage("colin27_1005" if is_renamed else "standard_1005")
+    return mne.channels.make_standard_montage("colin27_1005")
 
 
 def is_electrode(name: str) -> bool:
