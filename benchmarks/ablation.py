@@ -124,7 +124,7 @@ def sample(candidates, plan, processes, device):
     trial = next(iter(plan.trials.values()))
     config = trial.config.method.model_copy(update={"pretrain_epochs": 10**6, "epochs": 10**6})
     source, target = trial.split.source.samples()[:2560], arrays_of(trial.split)
-    begin = time.time() + (6 if device == "cpu" else 30)  # once all have started
+    begin = time.time() + (8 if device == "cpu" else 20)  # once all have started
 
     def job(_):
         seconds = []

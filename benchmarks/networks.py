@@ -1,12 +1,13 @@
-"""Times the built-in networks for raw EEG against braindecode's, on the CPU. The data is noise.
+"""Times the built-in networks for raw EEG against braindecode's, on the GPU if there is one. The data is noise.
 
 python -m benchmarks.networks steps [--compiled] [--networks NAME...]
 python -m benchmarks.networks sweep [--epochs N]
 
-Install braindecode first. If its torchaudio fails to load beside PyTorch for the CPU, delete torchaudio/lib/*.so.
+Install braindecode first, with MNE 1.13. If its torchaudio fails to load, delete torchaudio/lib/*.so.
 
-`steps` times a step on 64 clips on one core, with its batch, its random numbers and Adam. `sweep` times six configs of
-EEGNet at the size of BCI IV 2a on all cores, from the start of each side's command, with an empty cache.
+`steps` times a step on 64 clips with one core, with its batch, its random numbers and Adam. `sweep` times six configs
+of EEGNet at the size of BCI IV 2a, from the start of each side's command, with an empty cache. It has one subject on a
+CPU, and nine on a GPU.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +38,10 @@ from cate_sweep.methods.method import Context
 
 SAMPLES = [(22, 1000), (3, 500)]
 CLIPS = 288  # in each of the sweep's two sessions
-DTYPES = ["float32", "bfloat16"] if has_bfloat16("cpu") else ["float32"]
+ON_GPU = torch.cuda.is_available()
+DEVICE, SUBJECTS, PROCESSES = ("cuda", 9, 4) if ON_GPU else ("cpu", 1, os.cpu_count())
+STEPS, PATIENCE = (5, 0.15) if ON_GPU else (1, 1.5)  # the steps of a timed epoch, and the seconds that are timed
+DTYPES = ["float32", "bfloat16"] if has_bfloat16(DEVICE) else ["float32"]
 # Ray's workers keep freed memory, rather than fault its pages in at every step. Here both sides do.
 ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**31), "MALLOC_MMAP_THRESHOLD_": str(2**30)}
 
@@ -45,47 +50,56 @@ def noise(count: int, sample: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     return np.random.default_rng(0).standard_normal((count, *sample), np.float32), np.arange(count) % rival.CLASSES
 
 
-def our_steps(name: str, x: np.ndarray, y: np.ndarray, options: Options) -> Iterator[float]:
-    """Yields after each epoch, which is one step."""
-    (stage,) = find_method(name)(epochs=1000).stages(Context(has_source=False, has_domains=False))
-    return Trainer([Member(stage, Data(Shape(x.shape[1:], rival.CLASSES), x, y, (len(x),)))], 0, options).run()
+def our_epochs(name: str, x: np.ndarray, y: np.ndarray, options: Options, size: int) -> Iterator[float]:
+    (stage,) = find_method(name)(epochs=10_000).stages(Context(has_source=False, has_domains=False))
+    return Trainer([Member(stage, Data(Shape(x.shape[1:], rival.CLASSES), x, y, (len(x),)))] * size, 0, options).run()
 
 
-def milliseconds(steps: Iterator, patience: float = 1.5) -> float:
-    """Returns the median of the steps after the first: at least three, and all that start within `patience` seconds."""
-    next(steps)
+def milliseconds(epochs: Iterator) -> float:
+    """Returns a step's median time after the first epoch, from at least three epochs and all that start in time."""
+    next(epochs)
     times = [time.perf_counter()]
-    while len(times) <= 3 or times[-1] - times[0] < patience:
-        next(steps)
+    while len(times) <= 3 or times[-1] - times[0] < PATIENCE:
+        next(epochs)
         times.append(time.perf_counter())
-    return 1000 * statistics.median(np.diff(times))
+    return 1000 * statistics.median(np.diff(times)) / STEPS
+
+
+def fastest_rival(name: str, x: np.ndarray, y: np.ndarray, graphed: str) -> tuple[float, rival.Loop]:
+    loops = [rival.Loop(DEVICE, dtype, layout, graphed) for dtype in DTYPES for layout in rival.LAYOUTS]
+    return min((milliseconds(loop.epochs(loop.build(name, x), x, y)), loop) for loop in loops)
 
 
 def time_steps(names: list[str], compiled: bool) -> None:
-    engines = {"Engine": False, "Compiled": True} if compiled else {"Engine": False}
-    print(f"| Network | Sample | braindecode, ms | {', ms | '.join(engines)}, ms |")
-    print("|---|---|--:|" + "--:|" * len(engines))
+    options = Options(DEVICE, DTYPES[-1], stacked=ON_GPU, recorded=ON_GPU)
+    engines = {"Engine": (options, 1)} | ({"In a stack of 16": (options, 16)} if ON_GPU else {})
+    engines |= {"Compiled": (replace(options, compiled=True), 16 if ON_GPU else 1)} if compiled else {}
+    rivals = {"braindecode": ""} | ({"With a CUDA graph": "graphed"} if ON_GPU else {})
+    print(f"| Network | Sample | {', ms | '.join(rivals | engines)}, ms |")
+    print("|---|---|" + "--:|" * len(rivals | engines))
     for name, sample in itertools.product(names, SAMPLES):
-        x, y = noise(rival.BATCH_SIZE, sample)
-        loops = itertools.product(DTYPES, rival.LAYOUTS)
-        theirs, *best = min((milliseconds(rival.steps(name, x, y, *loop)), *loop) for loop in loops)
-        cells = [f"{theirs:.0f} ({', '.join(best)})"]
-        for compiles in engines.values():
-            ours = milliseconds(our_steps(name, x, y, Options("cpu", DTYPES[-1], compiled=compiles)))
-            cells.append(f"{ours:.3g} ({theirs / ours:.1f}x)")
+        x, y = noise(STEPS * rival.BATCH_SIZE, sample)
+        theirs = [fastest_rival(name, x, y, graphed) for graphed in rivals.values()]
+        cells = [f"{found:.3g} ({loop.dtype}, {loop.layout})" for found, loop in theirs]
+        for options, size in engines.values():
+            with numerical_settings(threads=1):
+                ours = milliseconds(our_epochs(name, x, y, options, size)) / size
+            cells.append(f"{ours:.3g} ({min(theirs)[0] / ours:.1f}x)")
         print(f"| `{name}` | {sample[0]} × {sample[1]:,} | {' | '.join(cells)} |", flush=True)
 
 
-def time_sweep(epochs: int, folder: Path, dtype: str, layout: str) -> None:
-    x, y = noise(2 * CLIPS, SAMPLES[0])
+def time_sweep(epochs: int, folder: Path) -> None:
+    _, loop = fastest_rival("eegnet", *noise(STEPS * rival.BATCH_SIZE, SAMPLES[0]), "graphed" * ON_GPU)
+    x, y = noise(SUBJECTS * 2 * CLIPS, SAMPLES[0])
     names = [f"E{number}" for number in range(x.shape[1])]
-    columns = {"y": y, "subject": np.ones(len(y), int), "session": np.repeat([1, 2], CLIPS)}
+    subject, session, _ = 1 + np.indices((SUBJECTS, 2, CLIPS)).reshape(3, -1)
+    columns = {"y": y, "subject": subject, "session": session}
     np.savez(arrays := folder / "noise.npz", x=10 * x, sfreq=250, ch_names=names, **columns)
     space = {
         "name": "eegnet",
         "protocol": "cross-session",
         "method": "eegnet",
-        "device": "cpu",
+        "device": DEVICE,
         "datasets": {"noise": {"arrays": str(arrays)}},
         "tasks": [{"target": "noise", "train_sessions": [1], "test_sessions": [2]}],
         "params": {"epochs": epochs},
@@ -101,10 +115,10 @@ def time_sweep(epochs: int, folder: Path, dtype: str, layout: str) -> None:
 
     ours = seconds("cate_sweep", "run", folder / "space.yaml", "--out", folder / "sweep")
     trials = Results(folder / "sweep").trials()
-    assert len(trials) == 6 and (trials.n_train == CLIPS).all() and trials.accuracy.notna().all()
+    assert len(trials) == 6 * SUBJECTS and (trials.n_train == CLIPS).all() and trials.accuracy.notna().all()
     print(f"cate-sweep: {ours:.1f} s, {'compiled' if trials.compiled.any() else 'not compiled'}", flush=True)
-    theirs = seconds(rival.__name__, arrays, epochs, dtype, layout, **ALLOCATOR)
-    print(f"braindecode ({dtype}, {layout}): {theirs:.1f} s, or {theirs / ours:.1f}x as long")
+    theirs = seconds(rival.__name__, arrays, epochs, PROCESSES, *loop, **ALLOCATOR)
+    print(f"braindecode ({' '.join(loop)}): {theirs:.1f} s, or {theirs / ours:.1f}x as long")
 
 
 def main() -> None:
@@ -116,15 +130,14 @@ def main() -> None:
     given = parser.parse_args()
     if given.part == "steps" and not ALLOCATOR.items() <= os.environ.items():  # glibc reads them only at the start
         os.execve(sys.executable, sys.orig_argv, os.environ | ALLOCATOR)
-    with numerical_settings(threads=1), tempfile.TemporaryDirectory() as folder:
-        print(torch.cpu.get_capabilities()["cpu_name"], end="\n\n")
-        if given.part == "steps":
-            time_steps(given.networks, given.compiled)
-        else:
-            x, y = noise(rival.BATCH_SIZE, SAMPLES[0])
-            loops = itertools.product(DTYPES, rival.LAYOUTS)
-            best = min(loops, key=lambda loop: milliseconds(rival.steps("eegnet", x, y, *loop)))
-            time_sweep(given.epochs, Path(folder), *best)
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    print(torch.cuda.get_device_name() if ON_GPU else torch.cpu.get_capabilities()["cpu_name"], end="\n\n")
+    if given.part == "steps":
+        time_steps(given.networks, given.compiled)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            time_sweep(given.epochs, Path(folder))
 
 
 if __name__ == "__main__":
