@@ -16,7 +16,7 @@ import torch
 from cate_sweep.errors import InputError
 
 _LOWEST_DRIVER = {"12": 525, "13": 580}  # for each major version of CUDA
-_OLDER_BUILD = "install PyTorch's build for CUDA 12.6 (cu126)"
+_OLDER_BUILD = "install PyTorch 2.14's build for CUDA 12.6 (cu126)"  # later releases have none
 _NO_DEVICES = 6  # the exit status of nvidia-smi where a scheduler or a container hides them all
 
 _chosen: ContextVar[Sequence[int]] = ContextVar("chosen_gpus", default=())

@@ -90,8 +90,11 @@ class Scripted(Network):
         self.body = torch.jit.script(self.body)
 
 
+needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
+
+
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize("model", [Network, Adapting, Scripted])
+@pytest.mark.parametrize("model", [Network, Adapting, pytest.param(Scripted, marks=needs_torchscript)])
 def test_the_reported_model_is_the_whole_state_of_its_best_epoch(model):
     best = train([member(0, model=model)], PLAIN)[0]
     shorter = member(0, model=model, epochs=best.epoch)
