@@ -19,7 +19,7 @@ studies:
     backbone: [mlp2, mlp3, mlp4, dbn]
     epochs: [10, 30, 50]
     batch_size: [8, 16, 32]
-  # A SEED clip has one length for all subjects, so the paper's padding (own) leaks its class. This shows by how much.
+  # Each SEED film has its own length, so the paper's padding (own) gives its class away. This shows by how much.
   padding: {clip_crop: [equal, own]}
 
 demo:

@@ -11,7 +11,7 @@ params: {epochs: 2000}
 
 studies:
   components: {attention: [nonstationary, plain], adaptation: [true, false], recombination: [true, false]}
-  # At 0 the test session still passes through BatchNorm, which adapts by itself.
+  # At 0 the model still adapts a little, because the test session passes through BatchNorm.
   discrepancy: {nwd_weight: [0, 1]}
 
 demo:
@@ -20,7 +20,7 @@ demo:
      epochs: 15, batch_size: 18, lr: 1e-2}
 
 published:
-  # NSDANet's own figures were not available. These are its parent's, whose code keeps the best test epoch.
+  # NSDANet's own figures were not available. These are of the model that it builds on, whose code keeps the best test epoch.
   - source: EEG-TransNet, probably at its best test epoch
     study: components
     scores:

@@ -1,7 +1,7 @@
 # CATE on your own recordings. As written, it reads two open PhysioNet datasets:
 #   eegmmidb  EEG Motor Movement/Imagery Dataset (Schalk et al.), as the unlabelled source
 #   eegmat    EEG During Mental Arithmetic Tasks (Zyma et al.): rest against arithmetic
-# A recordings table has the columns file, subject and label; see docs/data.md.
+# Each needs a table of its files, with the columns file, subject and label. docs/tutorial.md shows how to make one.
 name: own-data
 protocol: leave-one-subject-out  # each class is one recording, so no split within a subject is sound
 datasets:

@@ -2,14 +2,14 @@
 name: tune
 tasks:
   - {source: seed, target: seed-iv, classes: [negative, neutral, positive]}
-params: {validation: 0.25}   # of each class's fine-tuning clips
+params: {validation: 0.25}   # the share of each class's fine-tuning clips on which configs are compared
 
 studies:
-  default: {}                # the params config, to compare with
+  default: {}                # the config without tuning, to compare with
   tuned:
     search: tpe              # or random
-    budget: 45               # configs
-    per_round: 9             # asked for, trained and told together
+    budget: 45               # how many configs to try
+    per_round: 9             # how many train together, before their scores steer the next round
     halving: 3               # 9 configs for a ninth of the epochs, the best 3 for a third, the best for all
     ranges:
       lr: {log: [1e-4, 1e-2]}
