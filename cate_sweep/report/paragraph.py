@@ -108,7 +108,9 @@ def _selection(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
         units = " or ".join(_values(trials, "validation_split")) or "clips"
         where = "In some trials, about" if trials["validation"].eq(0).any() else "About"
         yield f"{where} {' or '.join(shares)} of the training {units} were held out for validation."
-    yield from _say(trials, "epoch_selection", "The scores come from {}.", wording.EPOCH_SELECTION)
+    # Estimators have no epochs, and so no stages. Nor has a sweep of an earlier release, but that has no inputs either.
+    if sweep.manifest.stages or not any(task.inputs for task in sweep.manifest.tasks):
+        yield from _say(trials, "epoch_selection", "The scores come from {}.", wording.EPOCH_SELECTION)
     metrics = {metric: wording.metric_name(metric, capital=False) for metric in _values(trials, "validation_metric")}
     yield from _say(trials, "validation_metric", "The validation score was {}.", metrics)
     samplers = {study.name: study.sampler for study in sweep.manifest.studies}
