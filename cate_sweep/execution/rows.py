@@ -135,7 +135,7 @@ def _target_access(result: Result) -> str:
             "So its rows have 'unlabelled-test' in target_access: it may have adapted to the test set.",
             trial.config.values["method"],
         )
-    return trial.access(adapts)
+    return trial.target_access(adapts)
 
 
 def _scores(result: Result) -> Columns:

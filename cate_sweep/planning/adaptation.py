@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 
 import torch
+from torch.nn.parameter import is_lazy
 
 from cate_sweep.engine.generators import preserved_generators, seed_generators
 from cate_sweep.engine.tracing import muted
@@ -32,4 +33,8 @@ def _first_scores(stage_run: StageRun, shift: float) -> torch.Tensor:
     seed_generators(0)
     x = torch.randn(4, *stage_run.shape.sample)
     x[1:] += shift * (1 + torch.randn_like(x[1:]))
-    return stage_run.stage.build(stage_run.shape, seed=0).float().eval()(x)[0]
+    model = stage_run.stage.build(stage_run.shape, seed=0).float().eval()
+    for weight in model.parameters():
+        if not (is_lazy(weight) or weight.any()):  # Until it is trained, a layer of zeros hides those before it.
+            weight.copy_(0.1 * torch.rand(weight.shape))
+    return model(x)[0]

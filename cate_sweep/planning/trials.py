@@ -95,13 +95,11 @@ class Trial:
         place = {"subject": self.split.subject, "session": self.split.session, "fold": self.split.fold}
         return {"task": self.task.title, **place, "seed": self.last.seed}
 
-    @property
-    def target_access(self) -> str:
-        """What training sees of the tested subject, such as "labelled-train+unlabelled-test" or "none"."""
-        return self.access(adapts_to_test=False)
+    def target_access(self, adapts_to_test: bool = False) -> str:
+        """Returns what the model sees of the tested subject, such as "labelled-train+unlabelled-test" or "none".
 
-    def access(self, adapts_to_test: bool) -> str:
-        """Returns the `target_access` of a trained model, which may have adapted to the samples that it predicted."""
+        `adapts_to_test` says that it has turned out to adapt to the samples that it predicts.
+        """
         split, chain, seen = self.split, self.last.chain, []
         on_target = [each for each in chain if each.stage.data == "train"]
         if split.trains_on_target and (split.validation_part or any(each.labelled for each in on_target)):

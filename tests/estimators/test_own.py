@@ -89,9 +89,11 @@ class Voter:
         power = x[:, 0].var(1)
         return (power > np.median(power)).astype(int)
 
-def Net(n_chans, n_times, n_outputs, running=True):
-    norm = nn.BatchNorm1d(n_chans, track_running_stats=running)
-    return nn.Sequential(norm, nn.Flatten(), nn.Dropout(), nn.Linear(n_chans * n_times, n_outputs))
+def Net(n_chans, n_times, n_outputs, running=True, zero_head=False):
+    norm, head = nn.BatchNorm1d(n_chans, track_running_stats=running), nn.Linear(n_chans * n_times, n_outputs)
+    if zero_head:
+        nn.init.zeros_(head.weight)
+    return nn.Sequential(norm, nn.Flatten(), nn.Dropout(), head)
 """
 
 
@@ -192,6 +194,8 @@ def test_the_report_tells_an_estimators_shuffle_from_the_protocols(space):
         ("batch.py:Voter", {}, True),
         ("batch.py:Net", {}, False),
         ("batch.py:Net", {"running": False}, True),
+        ("batch.py:Net", {"zero_head": True}, False),
+        ("batch.py:Net", {"running": False, "zero_head": True}, True),
     ],
 )
 def test_adapting_to_the_test_set_shows_in_the_rows_and_warns_once(space, tmp_path, caplog, method, params, adapts):

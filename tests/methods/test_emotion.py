@@ -35,7 +35,7 @@ def trials_of(folder, method, target=None, **params):
     ],
 )
 def test_target_access_says_what_was_seen(tmp_path, method, params, access):
-    assert {trial.target_access for trial in trials_of(tmp_path, method, **params)} == {access}
+    assert {trial.target_access() for trial in trials_of(tmp_path, method, **params)} == {access}
     assert access in TARGET_ACCESS
 
 

@@ -132,7 +132,7 @@ def test_the_ablation_says_which_trials_saw_the_test_session():
     root = demo_root(["bci-iv-2a", "bci-iv-2b"])
     plan = Plan(load_space(SPACE, demo=True, overrides={"data": str(root)}), "float32")
     assert len(plan.trials) == 9 * 2 * 3
-    access = {(trial.config.values["adaptation"], trial.target_access) for trial in plan.trials.values()}
+    access = {(trial.config.values["adaptation"], trial.target_access()) for trial in plan.trials.values()}
     assert access == {(True, "labelled-train+unlabelled-test"), (False, "labelled-train")}
     (published,) = plan.space.published
     transnet = {"attention": "plain", "adaptation": False, "recombination": True}
