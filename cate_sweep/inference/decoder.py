@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -103,7 +104,7 @@ class Decoder:
             where = "path/to/" if names_file(card.method) else ""
             raise InputError(
                 "This model's method is not built in, and its code is run only if you name it. "
-                f"If you trust that code, add --method {where}{card.method}"
+                f"If you trust that code, add --method {shlex.quote(where + card.method)}"
             )
         method = find_method(method_name or card.method)
         model = self.build(method.parse(card.params, card.method)) if _is_same_method(card, method) else None

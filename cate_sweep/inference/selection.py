@@ -80,7 +80,7 @@ def rebuild_trial(results: Results, space: Space, trial_id: str, method: str | N
 
 def _check_method_is_trusted(results: Results, name: str) -> None:
     """Raises `InputError` if a folder, which may be a stranger's, names a method that this user has never run."""
-    if ":" in name and not is_trusted(name):
+    if not is_trusted(name):
         raise InputError(
             f"{results.folder} names a method that you have not run on this machine, so it is run only if you name it. "
             f"If you trust that code, add --method {shlex.quote(name)}"
@@ -88,10 +88,16 @@ def _check_method_is_trusted(results: Results, name: str) -> None:
 
 
 def _check_readers_are_trusted(results: Results, space: Space) -> None:
-    """Raises `InputError` if a folder's data would be read by code that this user has never run."""
-    for dataset in map(space.datasets.get, space.dataset_names):
-        if isinstance(dataset, UserReader) and not was_run(*dataset.code):
-            raise InputError(
-                f"{results.folder} reads its data with {dataset.code[0]}, which you have not run on this machine. If "
-                f"you trust that code, first run: cate-sweep data check {shlex.quote(str(results.folder / SPACE_FILE))}"
-            )
+    """Raises `InputError` if a folder's data would be read by code that this user has never run.
+
+    The message names all such code that `data check` runs, which includes unused datasets and the first method.
+    """
+    readers = {name: each.code for name, each in space.datasets.items() if isinstance(each, UserReader)}
+    unknown = {name: str(file) for name, (file, reader) in readers.items() if not was_run(file, reader)}
+    if unknown.keys() & space.dataset_names:
+        code = [*unknown.values(), *(name for name in space.method[:1] if not is_trusted(name))]
+        raise InputError(
+            f"{results.folder} reads its data with code that you have not run on this machine. If you trust "
+            f"{' and '.join(dict.fromkeys(code))}, first run: "
+            f"cate-sweep data check {shlex.quote(str(results.folder / SPACE_FILE))}"
+        )

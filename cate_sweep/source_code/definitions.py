@@ -57,8 +57,8 @@ def find_definition(name: str) -> Definition:
 
 
 def is_trusted(name: str) -> bool:
-    """Whether this user has already had `find_definition` run what a name means."""
-    return was_run(_place(name), name.rpartition(":")[2])
+    """Whether a name is that of a built-in method, or of code that this user has had `find_definition` run."""
+    return ":" not in name or was_run(_place(name), name.rpartition(":")[2])
 
 
 def _place(name: str) -> Path | str:

@@ -109,7 +109,7 @@ def test_an_exported_model_reproduces_its_predictions(sweep, tmp_path, selection
     np.testing.assert_allclose(found[["p_a", "p_b"]], np.stack(stored.probabilities), atol=1e-5)
     assert found.predicted.tolist() == stored.predicted.tolist()
     if own:
-        with pytest.raises(InputError, match="Name it with --method"):
+        with pytest.raises(InputError, match="add --method"):
             predict(model, tmp_path / "new.csv")
 
 

@@ -6,7 +6,7 @@ import shlex
 import pytest
 from typer.testing import CliRunner
 
-from cate_sweep import InputError, Results, export, run
+from cate_sweep import InputError, Results, export, predict, run
 from cate_sweep.cli import app
 from tests.estimators.support import clips, space_on
 
@@ -65,3 +65,22 @@ def test_a_reader_is_run_once_the_user_has_run_it(tmp_path, monkeypatch):
     assert not mark.exists()
     assert CliRunner().invoke(app, shlex.split(re.search("run: cate-sweep (.*)", str(refusal.value))[1])).exit_code == 0
     assert export(folder, tmp_path / "model.safetensors", fold=1).exists()
+
+
+def test_a_refusal_names_all_the_code_that_its_advice_would_run(tmp_path, monkeypatch):
+    for name, code in {"mine": READER, "unused": READER, "method": METHOD}.items():
+        (tmp_path / f"{name}.py").write_text(code)
+    datasets = {"toy": {"reader": "mine.py:Mine"}, "spare": {"reader": "unused.py:Mine"}}
+    space = space_on(tmp_path, clips(), "method.py:mine", datasets=datasets)
+    folder = run(space, out=tmp_path / "out", executor="local").folder
+    monkeypatch.setenv("CATE_SWEEP_CACHE", str(tmp_path / "their cache"))
+    with pytest.raises(InputError, match=r"mine\.py.*unused\.py.*method\.py.*data check"):
+        export(folder, tmp_path / "model.safetensors", fold=1, method="mdm")
+
+
+def test_the_name_in_a_model_stays_one_word_of_a_command(tmp_path):
+    (tmp_path / "a; touch b.py").write_text(METHOD)
+    results = run(space_on(tmp_path, clips(), "a; touch b.py:mine"), out=tmp_path / "out", executor="local")
+    with pytest.raises(InputError, match="If you trust") as refusal:
+        predict(export(results.folder, tmp_path / "model.safetensors", fold=1), clips()["x"])
+    assert shlex.split(re.search("--method (.*)", str(refusal.value))[1]) == ["path/to/a; touch b.py:mine"]
