@@ -180,6 +180,7 @@ def test_options_that_do_not_fit_the_recording(write_fif, table, options, messag
         ("b.fif,,1,task", "row 3: 'subject' is empty"),
         ("b.fif,2,1", "row 3: 'label' is empty"),
         ("b.fif,2,1,NA", "row 3: 'label' is NA"),
+        ("b.fif,#REF!,1,task", "row 3: 'subject' is #REF!"),
         ("b.fif,2,,task", "row 3: 'session' is empty"),
         ("b.fif,01,1,task", "row 3: the subject '01' looks like '1' in row 2"),
         ("b.fif,2,1,Rest", "row 3: the label 'Rest' looks like 'rest'"),

@@ -15,7 +15,8 @@ from cate_sweep.errors import InputError
 MAX_BYTES = 2**31
 # A name has at most this many characters, since a column of text takes the room of its longest cell on every row.
 MAX_CELL = 1000
-MISSING = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"}  # as R, BIDS, Excel and pandas write it
+_FORMULA_ERRORS = "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"
+MISSING = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "<NA>", *_FORMULA_ERRORS}  # as R, BIDS, pandas and Excel write it
 _TITLE_LINES = 50
 _ALIASES = {"trial": "clip", "class": "label", "labels": "label", "participant": "subject"}
 
