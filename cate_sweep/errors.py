@@ -31,7 +31,7 @@ class Incomplete(Exception):
 
 def suggest(word: object, known: Iterable[object]) -> str:
     """Returns "Did you mean ...?" with the known name closest to `word` or, if none is close, a list of up to 40."""
-    names = [str(name) for name in known]
+    names = list(dict.fromkeys(map(str, known)))
     if nearest := get_close_matches(str(word).lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names[:40])}{', ...' if len(names) > 40 else ''}."

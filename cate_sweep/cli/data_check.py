@@ -115,7 +115,7 @@ def _in_space(space: Space) -> dict[str, Dataset]:
     """Returns the datasets that a search space defines or names in its tasks, by name."""
 
     def built_in(name: str) -> Dataset:
-        kind = find_dataset(name)
+        kind = find_dataset(name, space.datasets)
         return kind.parse(_params_of(kind, "dataset", space), "params")
 
     return {name: space.datasets.get(name) or built_in(name) for name in [*space.dataset_names, *space.datasets]}

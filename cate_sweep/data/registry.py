@@ -1,6 +1,7 @@
 """The registry of datasets. Adding one takes a file with a `Dataset` subclass, and a line here."""
 
 import pkgutil
+from collections.abc import Iterable
 from copy import copy
 from functools import cache
 from typing import Any
@@ -37,10 +38,10 @@ KINDS = {
 }
 
 
-def find_dataset(name: str) -> type[Dataset]:
-    """Returns the class of a built-in dataset. Raises an InputError for an unknown name."""
+def find_dataset(name: str, own: Iterable[str] = ()) -> type[Dataset]:
+    """Returns the class of a built-in dataset. For an unknown name, the InputError suggests a user's `own` too."""
     if name not in BUILT_IN:
-        raise InputError(f"unknown dataset '{name}'. {suggest(name, BUILT_IN)} Your own go under 'datasets'.")
+        raise InputError(f"unknown dataset '{name}'. {suggest(name, [*own, *BUILT_IN])} Your own go under 'datasets'.")
     return pkgutil.resolve_name(BUILT_IN[name])
 
 

@@ -108,7 +108,8 @@ class ConfigSchema:
 
 def schema_of(method_name: str, space: Space) -> ConfigSchema:
     """Returns the parameters that a method accepts together with a space's protocol, preprocessing and datasets."""
-    datasets = parameters_of(tuple(find_dataset(name) for name in space.dataset_names if name not in space.datasets))
+    built_in = (find_dataset(name, space.datasets) for name in space.dataset_names if name not in space.datasets)
+    datasets = parameters_of(tuple(built_in))
     return _schema_of_classes(find_method(method_name), find_protocol(space.protocol), datasets)
 
 

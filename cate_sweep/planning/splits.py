@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from cate_sweep import data
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.data.registry import built_in
 from cate_sweep.data.sessions import Session
-from cate_sweep.errors import InputError, Mismatch, suggest
+from cate_sweep.errors import Mismatch
 from cate_sweep.notices import without_numbers
 from cate_sweep.planning.chain import StageChain, context_of
 from cate_sweep.planning.config import Config
@@ -40,10 +39,6 @@ class SplitCache:
         self._reads_source: dict[tuple[str, str], bool] = {}
         self._first_noted: dict[str, str] = {}  # the key of the config that first had a note of this wording
         self.notes: dict[str, list[str]] = {task.title: [] for task in space.tasks}
-        known = [*space.datasets, *data.BUILT_IN]
-        for name in space.dataset_names:
-            if name not in known:
-                raise InputError(f"unknown dataset '{name}'. {suggest(name, known)} Your own go under 'datasets'.")
         for task in space.tasks:
             if foreign := PROTOCOLS[space.protocol].foreign_keys(task):
                 keys = " or ".join(map(repr, foreign))

@@ -114,7 +114,7 @@ class Space(Schema):
     def _names_a_folder(cls, name: str) -> str:
         """Returns the name, and raises `ValueError` if it could not be the name of the results' folder."""
         if not name.strip(". ") or len(name) > 100 or set(name) & set("/\\") or not name.isprintable():
-            raise ValueError("it names the results' folder, so it must be short, with no slash")
+            raise ValueError("it names the results' folder, so it must be short, with no slash or invisible character")
         return name
 
     @field_validator("names", mode="before")

@@ -50,8 +50,12 @@ def parse(text: str | bytes, where: object) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        tabs = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else " Correct the YAML there."
-        raise InputError(f"{where}{line}: {error.problem}.{tabs}") from None
+        advice = "Correct the YAML there."
+        if "\\t" in str(error.problem):
+            advice = "Indent with spaces, not tabs."
+        elif error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or ""):
+            advice += " The text has no-break spaces, as from a web page. Retype them as plain ones."
+        raise InputError(f"{where}{line}: {error.problem}. {advice}") from None
     except yaml.YAMLError:
         raise InputError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, KeyError, AttributeError):

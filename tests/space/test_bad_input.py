@@ -35,6 +35,7 @@ SEARCH = "studies.s={search: tpe, budget: 4, ranges: {%s}}"
         ("tasks.0.classes=[a, c]", "toy has no class 'c'"),
         ("tasks.0.source=toy", "a 'source' other than the target"),
         ("tasks.0.source=SEED", "Did you mean 'seed'"),
+        ("tasks.0.target=TOY", "Did you mean 'toy'"),
         ("tasks.0.source=seed", "--data DIR.*--demo"),
         ("tasks.0.test_sessions=[1]", "takes no 'test_sessions'"),
         ("tasks=[{source: origin, target: toy}, {source: origin, target: toy, name: again}]", "are the same"),
@@ -85,6 +86,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
     [
         ("name: a\nparams: {lr: 1, lr: 2}", "line 2: the key 'lr' is given twice"),
         ("name: a\ntasks:\n\t- x", "line 3.*spaces, not tabs"),
+        ("name:\xa0a\ntasks: []", "no-break spaces"),
         ("name: a", "'tasks' is missing"),
         ("", "not a search space"),
         ("name: !!python/object/apply:print [1]", "could not determine a constructor"),
