@@ -9,9 +9,9 @@ from cate_sweep.errors import Incomplete, counted
 from cate_sweep.estimators import is_estimator
 from cate_sweep.execution.logs import RAY_LOG
 from cate_sweep.files import atomic
-from cate_sweep.planning.config import label
 from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.trials import Trial
+from cate_sweep.space.names import label
 from cate_sweep.store import Results
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,6 @@ from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.protocols import PROTOCOLS, Protocol
 from cate_sweep.schema import Schema
 from cate_sweep.space import Space
-from cate_sweep.space.names import text_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +122,3 @@ def find_protocol(name: str) -> type[Protocol]:
     if name not in PROTOCOLS:
         raise InputError(f"protocol: unknown protocol '{name}'. {suggest(name, PROTOCOLS)}")
     return PROTOCOLS[name]
-
-
-def label(swept: Mapping[str, Any]) -> str:
-    """Returns a config's key in the results, such as "lr=0.001, d_model=64", or "base" if nothing is swept."""
-    return ", ".join(f"{name}={text_of(value)}" for name, value in swept.items()) or "base"

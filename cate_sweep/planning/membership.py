@@ -5,13 +5,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from cate_sweep.planning.config import Config, label
+from cate_sweep.planning.config import Config
 from cate_sweep.planning.configs import Configs
 from cate_sweep.planning.facts import inputs_of, stages_of
 from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.trials import Trial
 from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.space import Space
+from cate_sweep.space.names import label
 from cate_sweep.space.studies import Search
 from cate_sweep.store.format import table_of
 from cate_sweep.store.manifest import MEMBERS, Manifest, StoredPlan, StudyManifest, TaskManifest

@@ -9,12 +9,13 @@ from typing import Any
 from cate_sweep.errors import InputError
 from cate_sweep.metrics import lowest_score
 from cate_sweep.planning.builder import TrialBuilder
-from cate_sweep.planning.config import Config, label
+from cate_sweep.planning.config import Config
 from cate_sweep.planning.configs import Configs
 from cate_sweep.planning.membership import Membership
 from cate_sweep.planning.search import Candidate, Searcher
 from cate_sweep.planning.trials import Trial
 from cate_sweep.space import Task
+from cate_sweep.space.names import label
 from cate_sweep.space.studies import Search
 
 log = logging.getLogger(__name__)

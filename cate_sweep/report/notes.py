@@ -128,10 +128,10 @@ def _ineffective_parameters(sweep: Sweep, study: Study) -> Iterator[str]:
     trials, notes = study.trials, sweep.method_notes
     for (parameter, reason), ids in notes[notes["parameter"].isin(study.parameters)].groupby(["parameter", "text"]):
         is_idle = trials["trial_id"].isin(ids["trial_id"]).groupby([trials["task"], trials["config"]], sort=False).all()
-        idle_values = defaultdict(list)
+        idle_values, titles = defaultdict(list), study.titles_without([parameter])
         for task, label in is_idle.index[is_idle]:
             if parameter in (values := study.configs[label]):
-                idle_values[task, study.setting(label, without=[parameter])].append(values[parameter])
+                idle_values[task, titles[label]].append(values[parameter])
         tasks = defaultdict(list)
         for (task, others), same in idle_values.items():
             if len(same) > 1:

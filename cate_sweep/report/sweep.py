@@ -13,6 +13,7 @@ from cate_sweep.protocols import PROTOCOLS, Protocol
 from cate_sweep.report.pooling import Pool, load_pools
 from cate_sweep.report.wording import metric_name
 from cate_sweep.space.names import Names
+from cate_sweep.space.names import label as label_of
 from cate_sweep.space.studies import as_list
 from cate_sweep.store import Results
 from cate_sweep.store.format import METRICS
@@ -92,7 +93,7 @@ class Study:
         """The most configs that a search has trained for any test set. The rungs of halving count as one config."""
         assert self.search is not None
         has_rungs = self.settings.get("halving") if self.settings else self.parameters != ["epochs"]
-        settings = {label: self.setting(label, without=["epochs"] if has_rungs else []) for label in self.configs}
+        settings = self.titles_without(["epochs"] if has_rungs else [])
         trained = self.search.dropna(subset="status")
         return max(trained["config"].map(settings).groupby(trained["slot"]).nunique(), default=0)
 
@@ -105,9 +106,14 @@ class Study:
         """Returns whether all the values of a swept parameter are numbers."""
         return all(type(value) in (int, float) for value in self.values(parameter))
 
-    def setting(self, label: str, without: Container[str]) -> str:
-        """Returns a config's values as text, leaving out some parameters."""
-        return self.names.config({name: value for name, value in self.configs[label].items() if name not in without})
+    def titles_without(self, parameters: Container[str]) -> dict[str, str]:
+        """Returns each config's name without some parameters. Two are equal only if their other values are."""
+        others = {
+            label: {name: value for name, value in values.items() if name not in parameters}
+            for label, values in self.configs.items()
+        }
+        titles = distinct({label_of(values): self.names.config(values) for values in others.values()})
+        return {label: titles[label_of(values)] for label, values in others.items()}
 
     def short(self, label: str) -> str:
         """Returns a config's name in a table whose header is `heading`, with any role such as "(base)" after it."""
@@ -244,9 +250,10 @@ def _controls(studies: list[Study]) -> list[Control]:
     """Returns the configs that sweep `shuffled_labels` and have it on, from all studies, once for each setting."""
     controls: dict[str, Control] = {}
     for study in studies:
+        titles = study.titles_without(["shuffled_labels"])
         for label, values in study.configs.items():
             setting = {name: value for name, value in values.items() if name != "shuffled_labels"}
             if label in study.shuffled and "shuffled_labels" in values:
-                title = f"shuffled labels, {study.names.config(setting)}" if setting else "shuffled labels"
+                title = f"shuffled labels, {titles[label]}" if setting else "shuffled labels"
                 controls.setdefault(title, Control(setting, study.trials[study.trials["config"] == label], title))
     return list(controls.values())

@@ -17,6 +17,11 @@ def text_of(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
 
 
+def label(swept: Mapping[str, Any]) -> str:
+    """Returns a config's key in the results, such as "lr=0.001, d_model=64", or "base" if nothing is swept."""
+    return ", ".join(f"{name}={text_of(value)}" for name, value in swept.items()) or "base"
+
+
 def values_in(key: str) -> dict[str, Any]:
     """Returns the values in a key of `names` such as "lr=1e-3, dropout=0", or none if it has no equals sign.
 

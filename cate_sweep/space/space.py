@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from unicodedata import normalize
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -41,6 +42,8 @@ def _as_sessions(values: Any) -> list[Session]:
 
 
 Sessions = Annotated[list[Session], BeforeValidator(_as_sessions), AfterValidator(_distinct)]
+# macOS may store an accent apart from its letter, which pdfLaTeX cannot set.
+Title = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(lambda text: normalize("NFC", text))]
 
 
 class Task(Schema):
@@ -72,7 +75,7 @@ class Space(Schema):
     seeds: Numbers = Field([0])
     params: dict[str, Any] = Field({})
     studies: dict[str, Study] = Field({})
-    names: dict[str, Annotated[str, Field(min_length=1, max_length=200)]] = Field({})
+    names: dict[str, Title] = Field({})
     published: list[Published] = Field([])
 
     data: Path | None = None
@@ -120,13 +123,10 @@ class Space(Schema):
     @field_validator("names", mode="before")
     @classmethod
     def _names_as_text(cls, names: Any) -> Any:
-        """Turns the numbers and switches under `names` into text, as in {16: Narrow}."""
+        """Turns the numbers, switches and null under `names` into text, as in {16: Narrow}."""
         if not isinstance(names, dict):
             return names
-        return {
-            text_of(key) if isinstance(key, int | float) else key: str(name) if type(name) in (int, float) else name
-            for key, name in names.items()
-        }
+        return {text_of(key): str(name) if type(name) in (int, float) else name for key, name in names.items()}
 
     @field_validator("names")
     @classmethod

@@ -14,9 +14,9 @@ from cate_sweep.engine.training import Trainer
 from cate_sweep.errors import InputError
 from cate_sweep.methods.method import Context
 from cate_sweep.methods.nsdanet import Nsdanet
-from cate_sweep.planning.config import label
 from cate_sweep.planning.plan import Plan
 from cate_sweep.space import Space, load_space
+from cate_sweep.space.names import label
 from tests.support import train
 
 SPACE = Path(__file__).parents[2] / "search_spaces" / "nsdanet.yaml"

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from cate_sweep.data.seed.releases import SEED
-from cate_sweep.planning.config import label
 from cate_sweep.planning.configs import Configs
 from cate_sweep.space import load_space
+from cate_sweep.space.names import label
 from tests.support import COLUMNS, cli, plan_of, train
 
 SPACES = Path(__file__).parents[2] / "search_spaces"

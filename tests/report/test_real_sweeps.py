@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from cate_sweep import InputError, run, summarize
+from cate_sweep.report.figures.scores import _slices
 from cate_sweep.report.paragraph import methods_paragraph
 from tests.support import toy_space, toy_table
 
@@ -91,6 +92,17 @@ def test_the_chosen_config_runs_as_printed_and_the_budget_counts_no_rungs(tmp_pa
     assert len(trials.groupby(["lr", "epochs"])) > 4 and "tried 4 configs" in summary.render()
     text = methods_paragraph(results, summary.sweep)
     assert "a budget of 4 configs" in text and f"AdamW, a learning rate of {again['lr'][0]:g}," in text
+
+
+def test_values_of_one_name_stay_two_configs(tmp_path):
+    rates, params = [0.05, 0.01], PARAMS | {"validation": 0.25}
+    studies = {
+        "grid": {"lr": rates, "epochs": [1, 2]},
+        "tuned": {"search": "random", "budget": 8, "ranges": {"lr": {"choice": rates}}},
+    }
+    summary = summarize(sweep(tmp_path, subjects="s1", params=params, studies=studies, names=dict.fromkeys(rates, "X")))
+    assert "tried 2 configs" in summary.render()
+    assert [len(curve) for curve in _slices(summary.sweep.studies[0], ["epochs"]).values()] == [2, 2]
 
 
 def test_the_methods_state_the_channels_and_the_preprocessing(tmp_path):

@@ -13,9 +13,9 @@ from cate_sweep.execution.tensorboard.events import EventFile, is_finished
 from cate_sweep.files import remove
 from cate_sweep.hashing import digest
 from cate_sweep.methods import short_name
-from cate_sweep.planning.config import label
 from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.trials import StageRun, Trial
+from cate_sweep.space.names import label
 from cate_sweep.space.studies import Search
 from cate_sweep.store import Results
 from cate_sweep.store.format import TENSORBOARD_FOLDER

@@ -123,10 +123,11 @@ def _slices(study: Study, free: list[str]) -> dict[str, dict[str, list[Any]]]:
     Each group maps a config's label to its values of the free parameters.
     """
     slices: dict[str, dict[str, list[Any]]] = {}
+    titles = study.titles_without(free)
     for label in [*study.base_labels, *study.labels]:
         values = study.configs[label]
         if all(name in values for name in free):
-            slices.setdefault(study.setting(label, without=free), {})[label] = [values[name] for name in free]
+            slices.setdefault(titles[label], {})[label] = [values[name] for name in free]
     return slices
 
 
