@@ -35,13 +35,3 @@ def suggest(word: object, known: Iterable[object]) -> str:
     if nearest := get_close_matches(str(word).lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names[:40])}{', ...' if len(names) > 40 else ''}."
-
-
-def counted(number: int, noun: str) -> str:
-    """Returns a phrase such as "1 trial" or "1,200 trials"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def printable(line: str) -> str:
-    """Returns a line with its control characters escaped, so that a user's text cannot steer a terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line)

@@ -7,7 +7,8 @@ import sys
 import typer
 
 from cate_sweep.cli import data, doctor, inference, results, status, sweeps
-from cate_sweep.errors import Incomplete, InputError, printable
+from cate_sweep.errors import Incomplete, InputError
+from cate_sweep.text import escaped_lines
 
 app = typer.Typer(
     help="Hyperparameter and ablation sweeps of EEG decoders.",
@@ -30,13 +31,20 @@ for command in (
 app.add_typer(data.app, name="data")
 
 
+class _Messages(logging.StreamHandler):
+    """Prints the package's log to standard error, with control characters escaped."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return escaped_lines(super().format(record))
+
+
 def main() -> None:
     """Runs the command, and turns the errors that users can mend into one message and an exit status."""
     gc.set_threshold(100_000)  # imports make no garbage, yet searching for it often takes a fifth of their time
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log = logging.getLogger("cate_sweep")
     log.setLevel(logging.INFO)
-    log.addHandler(logging.StreamHandler())
+    log.addHandler(_Messages())
     log.propagate = False
     try:
         app()
@@ -55,6 +63,5 @@ def main() -> None:
 
 def _exit_with(status: int, message: object) -> None:
     """Prints an error to standard error, with control characters escaped, and exits with this status."""
-    text = "\n".join(map(printable, str(message).split("\n")))
-    print(f"Error: {text}", file=sys.stderr)
+    print(f"Error: {escaped_lines(str(message))}", file=sys.stderr)
     sys.exit(status)

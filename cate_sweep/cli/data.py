@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from cate_sweep.errors import InputError
+from cate_sweep.text import escaped_lines
 
 app = typer.Typer(help="Check datasets, or simulate the built-in ones.", no_args_is_help=True)
 
@@ -34,8 +35,8 @@ def check(
         for name, found in findings.datasets.items():
             table = Table(Column(style="dim"), Column(overflow="fold"), box=None, show_header=False)
             for row in as_rows(*found).items():
-                table.add_row(*row)
-            console.print(name, style="bold")
+                table.add_row(*map(escaped_lines, row))
+            console.print(escaped_lines(name), style="bold")
             console.print(table)
     if findings.problems:
         raise InputError("\n".join(findings.problems))

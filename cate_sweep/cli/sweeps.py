@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import cate_sweep
+from cate_sweep.text import escaped_lines
 
 DataOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The folder of the built-in datasets. Or set CATE_SWEEP_DATA.")
@@ -54,7 +55,7 @@ def run(
         "tensorboard": tensorboard,
     }
     if dry_run:
-        print(cate_sweep.dry_run(space, **options))
+        print(escaped_lines(cate_sweep.dry_run(space, **options)))
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

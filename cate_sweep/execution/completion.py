@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cate_sweep.errors import Incomplete, counted
+from cate_sweep.errors import Incomplete
 from cate_sweep.estimators import is_estimator
 from cate_sweep.execution.logs import RAY_LOG
 from cate_sweep.files import atomic
@@ -13,6 +13,7 @@ from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.trials import Trial
 from cate_sweep.space.names import label
 from cate_sweep.store import Results
+from cate_sweep.text import counted
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import logging
 import shlex
 from pathlib import Path
 
-from cate_sweep.errors import InputError, counted
+from cate_sweep.errors import InputError
 from cate_sweep.files import atomic
 from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.plan import Plan
@@ -12,6 +12,7 @@ from cate_sweep.space import yaml_text
 from cate_sweep.store import Store
 from cate_sweep.store.format import REPORT_FILES, SPACE_FILE, TENSORBOARD_FOLDER, file_of
 from cate_sweep.store.writer import earlier_plan
+from cate_sweep.text import counted
 
 log = logging.getLogger(__name__)
 

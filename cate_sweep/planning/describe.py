@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from cate_sweep.errors import counted
 from cate_sweep.planning.plan import Plan
+from cate_sweep.text import counted
 
 
 def describe_plan(plan: Plan, n_remaining: int, folder: Path, device: str) -> str:

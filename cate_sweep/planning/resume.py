@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cate_sweep.errors import counted
 from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.trials import Trial
 from cate_sweep.store.stages import Stages
 from cate_sweep.store.writer import earlier_plan, validation_scores
+from cate_sweep.text import counted
 
 log = logging.getLogger(__name__)
 

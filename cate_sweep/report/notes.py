@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 
-from cate_sweep.errors import counted
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.report import wording
 from cate_sweep.report.comparison import Comparison
 from cate_sweep.report.statistics import ALPHA, smallest_p
 from cate_sweep.report.sweep import Study, Sweep
 from cate_sweep.report.wording import listed, metric_name
+from cate_sweep.text import counted
 
 _MOST_ALIKE = 6  # At most this many notes of one kind are shown.
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from cate_sweep.errors import counted
 from cate_sweep.report import wording
 from cate_sweep.report.pipeline import preprocessing_sentences, training_sentences
 from cate_sweep.report.statistics import EXACT_UP_TO, N_PATTERNS
 from cate_sweep.report.sweep import Study, Sweep
 from cate_sweep.report.wording import listed
 from cate_sweep.store import Results
+from cate_sweep.text import counted
 
 _SCALINGS = {"zscore": "z-scored", "minmax": "min-max scaled", "none": "left unscaled"}
 _FITS = {"train": "the training data only", "recording": "each whole recording, which includes the test data"}

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from cate_sweep.errors import counted
 from cate_sweep.report.sweep import Sweep
 from cate_sweep.report.wording import listed
 from cate_sweep.store.manifest import Facts
+from cate_sweep.text import counted
 
 _MOST_VALUES = 4  # More numbers than this are given as a range.
 _MOST_CHANNELS = 32  # More channels than this are only counted.

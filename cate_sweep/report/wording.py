@@ -32,7 +32,7 @@ METRIC_NOTES = {
 }
 
 _METRICS = {"auroc": "AUROC", "auprc": "macro AUPRC", "f1": "F1"}
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def metric_name(metric: str, capital: bool = True) -> str:
@@ -74,4 +74,4 @@ def listed(items: Iterable[object], most: int | None = 8) -> str:
 
 def printable(text: str) -> str:
     """Replaces with spaces the control characters that would steer a terminal, end a row or break an SVG file."""
-    return _CONTROL.sub(" ", text)
+    return CONTROL.sub(" ", text)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from cate_sweep.errors import printable
+from cate_sweep.text import escaped
 from cate_sweep.watching.record import Curve, Record, RunningPack
 
 BARS = "▁▂▃▄▅▆▇█"
@@ -29,7 +29,7 @@ def describe(record: Record, folder: Path) -> str:
         lines += [f"See {folder / 'failures.log'}", *_how_to_run_again(record, folder, "To try them again")]
     else:
         lines += ["To see the results:", f"  cate-sweep summarize {shlex.quote(str(folder))}"]
-    return "\n".join(map(printable, lines))
+    return "\n".join(map(escaped, lines))
 
 
 def _heading(record: Record) -> str:
@@ -73,7 +73,7 @@ def _packs(record: Record) -> Iterator[str]:
 
 
 def _row(pack: RunningPack) -> str:
-    name = printable(pack.name)
+    name = escaped(pack.name)
     if len(name) > 20:
         name = f"{name[:9]}..{name[-9:]}"
     epoch = f"{round(pack.share * pack.epochs)}/{pack.epochs}" if pack.epochs else f"{pack.share:.0%}"
@@ -117,4 +117,4 @@ def _duration(seconds: float) -> str:
 
 
 def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(printable(text), _WIDTH, subsequent_indent="  ", max_lines=3, break_on_hyphens=False)
+    return textwrap.wrap(escaped(text), _WIDTH, subsequent_indent="  ", max_lines=3, break_on_hyphens=False)

@@ -49,7 +49,7 @@ def test_any_terminal_gets_every_number_whole(wide, metrics, detail, decimals):
 
 def test_names_stay_text_in_a_terminal(awkward):
     text = awkward.render()
-    assert all(name in text for name in AWKWARD) and "\x1b" not in text
+    assert all(name in text for name in AWKWARD) and "\x1b" not in text + awkward.render("csv")
     assert max(map(cell_len, text.splitlines())) <= 80
 
 

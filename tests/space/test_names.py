@@ -4,7 +4,7 @@ from cate_sweep.cli.listing import list_parameters
 from cate_sweep.errors import InputError
 from cate_sweep.space import load_space
 from cate_sweep.space.names import Names
-from tests.support import plan_of, toy_space
+from tests.support import cli, plan_of, toy_space
 
 METHODS = ["eegnet", "more.py:Tangent", "a.py:Net", "b.py:Net"]
 
@@ -35,8 +35,13 @@ def test_a_name_for_nothing_gets_a_hint(tmp_path, caplog):
 
 
 def test_numbers_and_switches_may_be_named_and_be_names(tmp_path):
-    space = load_space(toy_space(tmp_path, names={16: "Narrow", True: "On", "eegnet": 2018}))
+    space = load_space(toy_space(tmp_path, names={16: "Narrow", True: "On", "eegnet": 2018, None: "Off"}))
+    assert Names(space.names, []).config({"notch": None}) == "Off"
     assert Names(space.names, []).config({"lowpass": 16.0, "shuffle": True, "method": "eegnet"}) == "Narrow, On, 2018"
+
+
+def test_an_accent_is_joined_to_its_letter(tmp_path):
+    assert load_space(toy_space(tmp_path, names={"cate": "Mu\u0308ller"})).names == {"cate": "Müller"}
 
 
 @pytest.mark.parametrize(
@@ -50,3 +55,9 @@ def test_other_ways_to_name_things_lead_to_names(tmp_path, keys):
 def test_the_list_of_methods_parts_each_name_from_its_default():
     lines = [line.split() for line in list_parameters("jcfa").splitlines()]
     assert ["pretrain_contrast_weight", "0.2"] in lines
+
+
+def test_no_name_steers_the_terminal(tmp_path):
+    tasks = [{"source": "origin", "target": "toy", "name": "a\x1b[2J"}]
+    done = cli("run", toy_space(tmp_path, tasks=tasks, names={"b\x1b[2J": "B"}), "--dry-run", cwd=tmp_path)
+    assert "a\\x1b[2J" in done.stdout and "b\\x1b[2J" in done.stderr

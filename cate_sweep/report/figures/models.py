@@ -11,13 +11,13 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.manifold import TSNE
 from threadpoolctl import threadpool_limits
 
-from cate_sweep.errors import counted
 from cate_sweep.report.figures import canvas
 from cate_sweep.report.figures.canvas import COLOURS, Drawing
 from cate_sweep.report.sweep import Study, Sweep
 from cate_sweep.report.wording import listed
 from cate_sweep.store import Results
 from cate_sweep.store.format import Kind
+from cate_sweep.text import counted
 
 _CURVES = {"loss": "loss", "train_accuracy": "training accuracy (%)", "validation_accuracy": "validation accuracy (%)"}
 _MARKERS = "os^Dv<>"

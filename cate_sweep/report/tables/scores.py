@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from cate_sweep.errors import counted
 from cate_sweep.report import wording
 from cate_sweep.report.comparison import Comparison
 from cate_sweep.report.document import Group, Row, Table
 from cate_sweep.report.sweep import Study, Sweep
 from cate_sweep.report.tables.cells import score, star, star_key
 from cate_sweep.report.wording import metric_name, percent
+from cate_sweep.text import counted
 
 Column = tuple[Comparison, str]  # A column is one metric on one task.
 
