@@ -126,7 +126,9 @@ class Space(Schema):
         """Turns the numbers, switches and null under `names` into text, as in {16: Narrow}."""
         if not isinstance(names, dict):
             return names
-        return {text_of(key): str(name) if type(name) in (int, float) else name for key, name in names.items()}
+        keys = (text_of(key) if isinstance(key, int | float | None) else key for key in names)
+        texts = (str(name) if type(name) in (int, float) else name for name in names.values())
+        return dict(zip(keys, texts, strict=True))
 
     @field_validator("names")
     @classmethod

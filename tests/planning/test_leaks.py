@@ -64,7 +64,7 @@ def test_test_features_reach_training_only_where_the_row_says_so(tmp_path, proto
     ]
     plain, other = (train(trial.last).weights["head.0.weight"] for trial in trials)
     labelled = ["labelled-train"] if protocol != "leave-one-subject-out" else []
-    assert trials[0].target_access == ("+".join(labelled + ["unlabelled-test"] * (fit == "recording")) or "none")
+    assert trials[0].target_access() == ("+".join(labelled + ["unlabelled-test"] * (fit == "recording")) or "none")
     # Other sessions and other subjects are recordings of their own.
     assert np.array_equal(plain, other) == (fit == "train" or protocol != "cross-corpus")
 

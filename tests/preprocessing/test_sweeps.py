@@ -150,7 +150,7 @@ def test_test_data_reaches_training_only_where_the_row_says_so(folder, params):
         for sessions in ([eeg(1), eeg(2)], [changed, eeg(2)] if "align" in params else [eeg(1), 3 * eeg(3)])
     ]
     is_same = np.array_equal(*(trial.split.samples()[0] for trial in trials))
-    assert is_same == ("unlabelled-test" not in trials[0].target_access) == ("align" not in params)
+    assert is_same == ("unlabelled-test" not in trials[0].target_access()) == ("align" not in params)
 
 
 def test_reject_leaves_out_training_windows_only_and_says_so(folder):
