@@ -118,8 +118,8 @@ def narrowed(part: Corpus, channels: tuple[str, ...], bands: tuple[str, ...]) ->
     return replace(part, x=x, channels=channels, bands=bands)
 
 
-def join(name: str, parts: Sequence[Corpus], x: np.ndarray | None = None) -> Corpus:
-    """Joins parts that are in order, and have the same channels and bands. `x` replaces their own, where given.
+def join(name: str, parts: Sequence[Corpus]) -> Corpus:
+    """Joins parts that are in order, and have the same channels and bands.
 
     Clips are renumbered, so that their numbers continue from one part of a session to the next.
     """
@@ -127,8 +127,7 @@ def join(name: str, parts: Sequence[Corpus], x: np.ndarray | None = None) -> Cor
     for part in parts:
         clips.append(part.clip + clips_before[place_of(part)])
         clips_before[place_of(part)] = clips[-1][-1]
-    fields = [field for field in ROW_FIELDS if field != "x" or x is None]
-    rows: dict[str, Any] = {"x": x} | {each: np.concatenate([getattr(part, each) for part in parts]) for each in fields}
+    rows: dict[str, Any] = {each: np.concatenate([getattr(part, each) for part in parts]) for each in ROW_FIELDS}
     rows["clip"] = np.concatenate(clips)
     rows["recording"] = np.repeat(np.arange(len(parts)), [len(clip) for clip in clips])
     return replace(
