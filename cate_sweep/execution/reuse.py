@@ -11,7 +11,7 @@ from cate_sweep.planning.plan import Plan
 from cate_sweep.space import yaml_text
 from cate_sweep.store import Store
 from cate_sweep.store.format import REPORT_FILES, SPACE_FILE, TENSORBOARD_FOLDER, file_of
-from cate_sweep.store.writer import earlier_plan
+from cate_sweep.store.lookup import earlier_plan
 from cate_sweep.text import counted
 
 log = logging.getLogger(__name__)

@@ -79,8 +79,7 @@ def requeued_near_time_limit(folder: Path) -> Iterator[None]:
 
 def _stored_work(folder: Path) -> set[object]:
     """Returns an item for each finished trial, stage run and checkpoint in a sweep's folder."""
-    from cate_sweep.store.lookup import Damaged
-    from cate_sweep.store.writer import finished_trials
+    from cate_sweep.store.lookup import Damaged, finished_trials
 
     work: set[object] = {
         (path, path.stat().st_mtime_ns) for kind in ("stages", "checkpoints") for path in folder.glob(f"{kind}/*.npz")

@@ -24,7 +24,7 @@ from cate_sweep.planning.trials import Trial
 from cate_sweep.space import load_space
 from cate_sweep.store import Results, Store
 from cate_sweep.store.format import SPACE_FILE
-from cate_sweep.store.writer import finished_trials
+from cate_sweep.store.lookup import finished_trials
 
 log = logging.getLogger(__name__)
 

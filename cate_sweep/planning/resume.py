@@ -8,8 +8,8 @@ import pyarrow as pa
 from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.trials import Trial
+from cate_sweep.store.lookup import earlier_plan, validation_scores
 from cate_sweep.store.stages import Stages
-from cate_sweep.store.writer import earlier_plan, validation_scores
 from cate_sweep.text import counted
 
 log = logging.getLogger(__name__)

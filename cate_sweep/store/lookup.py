@@ -7,7 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cate_sweep.store.format import SCHEMAS, Damaged, Kind, concatenate, file_of, reader
+from cate_sweep.store.format import SCHEMAS, Damaged, Kind, concatenate, file_of, is_sound, reader
+from cate_sweep.store.manifest import StoredPlan
 
 _FEW_ROWS = 10_000  # threads only slow down reading a small part
 
@@ -77,3 +78,34 @@ def gather(paths: Sequence[Path], kind: Kind, wanted: set[str], columns: Sequenc
         columns = list(dict.fromkeys(["trial_id", *columns]))
         empty = empty.select([name for name in columns if name in empty.column_names])
     return concatenate([empty, *scan(paths, wanted, columns)])
+
+
+def earlier_plan(folder: Path) -> StoredPlan | None:
+    """Returns the plan of the folder's last run, or None if it has none that can be read."""
+    path = file_of(folder, "plan")
+    return StoredPlan.read(path) if path.exists() and is_sound(path) else None
+
+
+def finished_trials(folder: Path) -> set[str]:
+    """Returns the ids of the trials that have all of their rows in a sweep's folder."""
+    return complete_trials(sources(folder))
+
+
+def validation_scores(folder: Path, trials: set[str], column: str = "validation_score") -> dict[str, float | None]:
+    """Returns the stored validation score of each of these trials, which is None where it has none."""
+    table = gather(files(sources(folder), "trials"), "trials", trials, [column])
+    return {row["trial_id"]: row.get(column) for row in table.to_pylist()}
+
+
+def complete_trials(folders: Sequence[Path]) -> set[str]:
+    """Returns the trials that have a row, their epochs and, unless they diverged, their predictions."""
+    ids = {kind: ids_in(folders, kind) for kind in SCHEMAS}
+    unscored = ids["trials"] - ids["predictions"]
+    status = gather(files(folders, "trials"), "trials", unscored, ["status"])
+    diverged = set(status.filter(pc.equal(status["status"], "diverged"))["trial_id"].to_pylist())
+    return ids["trials"] & ids["epochs"] & (ids["predictions"] | diverged)
+
+
+def ids_in(folders: Sequence[Path], kind: Kind = "trials") -> set[str]:
+    """Returns the ids of the trials that have rows of this kind in any of the folders."""
+    return set().union(*map(trial_ids, files(folders, kind)))

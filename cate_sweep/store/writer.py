@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from filelock import FileLock, Timeout
 
 from cate_sweep.errors import InputError
@@ -68,7 +67,7 @@ class Store:
                     self._sound.add(state)
                 else:
                     self._set_aside(path)
-        return finished_trials(self.folder)
+        return lookup.finished_trials(self.folder)
 
     def _set_aside(self, path: Path) -> None:
         """Moves a damaged file into `damaged/`, and warns the user."""
@@ -109,7 +108,7 @@ class Store:
         wanted = set(plan.members["trial_id"].to_pylist()) & self.finished()
         parts = lookup.parts(self.folder / "parts")
         whole_sweeps = [each for each in lookup.parts(self.folder / "archive") if file_of(each, "plan").exists()]
-        if others := _ids([*parts, self.folder]) - wanted - _complete(whole_sweeps):
+        if others := lookup.ids_in([*parts, self.folder]) - wanted - lookup.complete_trials(whole_sweeps):
             self._archive(others)
         if not parts and self._is_merged(plan, wanted):
             return
@@ -126,7 +125,7 @@ class Store:
         if any(lookup.trial_ids(file_of(self.folder, kind)) != wanted for kind in ("trials", "epochs")):
             return False
         names = lookup.gather([file_of(self.folder, "trials")], "trials", wanted, plan.labels)
-        return plan.relabel(names).to_pydict() == names.to_pydict() and wanted <= _complete([self.folder])
+        return plan.relabel(names).to_pydict() == names.to_pydict() and wanted <= lookup.complete_trials([self.folder])
 
     def _archive(self, trials: set[str], files: Sequence[Path] = ()) -> Path:
         """Copies the rows of these trials, and any other files, into a new folder under `archive/`, and returns it."""
@@ -154,37 +153,6 @@ class Store:
 
 
 _TRIAL_ORDER = ("task", "subject", "session", "seed", "trial_id")
-
-
-def earlier_plan(folder: Path) -> StoredPlan | None:
-    """Returns the plan of the folder's last run, or None if it has none that can be read."""
-    path = file_of(folder, "plan")
-    return StoredPlan.read(path) if path.exists() and is_sound(path) else None
-
-
-def finished_trials(folder: Path) -> set[str]:
-    """Returns the ids of the trials that have all of their rows in a sweep's folder."""
-    return _complete(lookup.sources(folder))
-
-
-def validation_scores(folder: Path, trials: set[str], column: str = "validation_score") -> dict[str, float | None]:
-    """Returns the stored validation score of each of these trials, which is None where it has none."""
-    table = lookup.gather(lookup.files(lookup.sources(folder), "trials"), "trials", trials, [column])
-    return {row["trial_id"]: row.get(column) for row in table.to_pylist()}
-
-
-def _complete(folders: Sequence[Path]) -> set[str]:
-    """Returns the trials that have a row, their epochs and, unless they diverged, their predictions."""
-    ids = {kind: _ids(folders, kind) for kind in SCHEMAS}
-    unscored = ids["trials"] - ids["predictions"]
-    status = lookup.gather(lookup.files(folders, "trials"), "trials", unscored, ["status"])
-    diverged = set(status.filter(pc.equal(status["status"], "diverged"))["trial_id"].to_pylist())
-    return ids["trials"] & ids["epochs"] & (ids["predictions"] | diverged)
-
-
-def _ids(folders: Sequence[Path], kind: Kind = "trials") -> set[str]:
-    """Returns the ids of the trials that have rows of this kind in any of the folders."""
-    return set().union(*map(lookup.trial_ids, lookup.files(folders, kind)))
 
 
 def _widen(schema: pa.Schema, path: Path) -> pa.Schema:
