@@ -1,6 +1,5 @@
 """`run` and `dry_run`: one sweep, from its search space to its results."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -128,8 +127,7 @@ def _with_data(space: Space, data: PathLike | None, demo: bool) -> Space:
     A demo's space has no such folder yet, gets "-demo" after its name, and is not compiled.
     """
     if not demo:
-        root = data or space.data or os.environ.get("CATE_SWEEP_DATA")
-        return space.model_copy(update={"data": Path(root).expanduser().resolve() if root else None})
+        return space.with_data(data)
     if data:
         raise InputError("--demo runs on simulated data, and --data on yours. Give one of them.")
     return space.model_copy(update={"name": space.name.removesuffix("-demo") + "-demo", "compile": False, "data": None})

@@ -1,6 +1,5 @@
 """Reads datasets in full for `cate-sweep data check`, and says what each holds or what is wrong with it."""
 
-import os
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -40,9 +39,8 @@ def check(path: Path, root: Path | None = None) -> Findings:
     if path.is_dir():
         root, datasets, parameters = path, _in_folder(path), Preprocessing()
     else:
-        space = load_space(path)
-        folder = root or space.data or os.environ.get("CATE_SWEEP_DATA")
-        root, datasets = Path(folder).expanduser() if folder else None, _in_space(space)
+        space = load_space(path).with_data(root)
+        root, datasets = space.data, _in_space(space)
         parameters = Preprocessing.parse(_params_of(Preprocessing, "preprocessing", space), f"{path}: params")
     findings, near_misses = Findings(), []
     for name, dataset in datasets.items():

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from cate_sweep.cores import usable_cores
 from cate_sweep.errors import InputError, suggest
+from cate_sweep.folders import is_sweep
 from cate_sweep.space import Space
 
 ExecutorName = Literal["auto", "ray", "local"]
@@ -95,7 +96,7 @@ class RunRequest:
         """Whether to start Ray before planning: if Ray is required or a built-in dataset is used, in a new folder."""
         has_built_in_data = any(name not in self.space.datasets for name in self.space.dataset_names)
         is_large = self.executor == "auto" and has_built_in_data and self.space.data is not None
-        return (self.needs_ray or is_large) and not (self.folder / "plan.parquet").exists()
+        return (self.needs_ray or is_large) and not is_sweep(self.folder)
 
 
 def gpu_numbers(gpus: Sequence[int] | str | None) -> list[int] | None:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from cate_sweep.errors import InputError
 from cate_sweep.files import atomic
+from cate_sweep.folders import is_sweep
 from cate_sweep.planning.identity import ENGINE_REVISION
 from cate_sweep.planning.plan import Plan
 from cate_sweep.space import yaml_text
 from cate_sweep.store import Store
-from cate_sweep.store.format import REPORT_FILES, SPACE_FILE, TENSORBOARD_FOLDER, file_of
+from cate_sweep.store.format import REPORT_FILES, SPACE_FILE, TENSORBOARD_FOLDER
 from cate_sweep.store.lookup import earlier_plan
 from cate_sweep.text import counted
 
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 
 def check_folder(folder: Path, plan: Plan, is_demo: bool) -> None:
     """Raises `InputError` if a run would overwrite a user's file, or put a demo and real results in one folder."""
-    if (folder / SPACE_FILE).exists() and not file_of(folder, "plan").exists():
+    if (folder / SPACE_FILE).exists() and not is_sweep(folder):
         raise InputError(f"{folder} has a {SPACE_FILE} that this run would overwrite. Choose another --out.")
     if not (earlier := earlier_plan(folder)):
         return

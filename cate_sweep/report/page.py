@@ -9,6 +9,7 @@ from cate_sweep.report.paragraph import methods_paragraph
 from cate_sweep.report.summary import summarize
 from cate_sweep.report.tables import study_tables
 from cate_sweep.store import Results
+from cate_sweep.store.format import REPORT_FILES
 
 
 def write_report(results: Results, metrics: str | Sequence[str] = ("accuracy",)) -> Path:
@@ -32,11 +33,11 @@ def write_report(results: Results, metrics: str | Sequence[str] = ("accuracy",))
         }
         for study in sweep.studies
     ]
-    path = results.folder / "report.html"
+    path, figures = (results.folder / name for name in REPORT_FILES)
     page = html.render(
         "report.html",
         document=summary.document,
-        figures=draw_all(results, summary, results.folder / "report-figures"),
+        figures=draw_all(results, summary, figures),
         folded=folded,
         methods=methods_paragraph(results, sweep),
     )

@@ -1,5 +1,6 @@
 """The keys of a search space, and the values that each accepts."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -195,6 +196,11 @@ class Space(Schema):
         if "sessions" in self.model_fields_set:
             return self
         return self.model_copy(update={"sessions": sessions and list(sessions)})
+
+    def with_data(self, folder: str | Path | None) -> Self:
+        """Returns the space with the folder of its built-in datasets: this one, its own, or CATE_SWEEP_DATA."""
+        folder = folder or self.data or os.environ.get("CATE_SWEEP_DATA")
+        return self.model_copy(update={"data": Path(folder).expanduser().resolve() if folder else None})
 
     def anchored(self, folder: Path) -> Self:
         """Returns the space with each relative path made absolute, starting from `folder`."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cate_sweep.folders import is_sweep
 from cate_sweep.store.format import SCHEMAS, Damaged, Kind, concatenate, file_of, is_sound, reader
 from cate_sweep.store.manifest import StoredPlan
 
@@ -24,7 +25,7 @@ def sources(sweep: Path) -> list[Path]:
     An archived sweep holds only the rows that its successor lacked, and finds the others in the sweep around it.
     """
     own, above = [*parts(sweep / "parts"), sweep, *parts(sweep / "archive")], sweep.resolve().parent
-    is_archived = above.name == "archive" and file_of(above.parent, "plan").exists()
+    is_archived = above.name == "archive" and is_sweep(above.parent)
     return [*own, *sources(above.parent)] if is_archived else own
 
 

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from cate_sweep.errors import InputError
 from cate_sweep.files import DRAFT, atomic, remove
+from cate_sweep.folders import is_sweep
 from cate_sweep.store import lookup
 from cate_sweep.store.format import (
     ADDED_COLUMNS,
@@ -107,7 +108,7 @@ class Store:
         """Brings the plan's finished trials into the folder's own files, and all others into the archive."""
         wanted = set(plan.members["trial_id"].to_pylist()) & self.finished()
         parts = lookup.parts(self.folder / "parts")
-        whole_sweeps = [each for each in lookup.parts(self.folder / "archive") if file_of(each, "plan").exists()]
+        whole_sweeps = [each for each in lookup.parts(self.folder / "archive") if is_sweep(each)]
         if others := lookup.ids_in([*parts, self.folder]) - wanted - lookup.complete_trials(whole_sweeps):
             self._archive(others)
         if not parts and self._is_merged(plan, wanted):
