@@ -25,7 +25,8 @@ def check(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from cate_sweep.cli.data_check import as_object, as_rows, check
+    from cate_sweep.cli.data_check import check
+    from cate_sweep.cli.data_facts import as_object, as_rows
 
     findings = check(path, data)
     if as_json:
