@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from cate_sweep.errors import InputError
+from cate_sweep.execution.request import RunRequest
 from cate_sweep.files import atomic
 from cate_sweep.folders import is_sweep
 from cate_sweep.planning.identity import ENGINE_REVISION
@@ -41,14 +42,15 @@ class Replacement:
     """What a plan replaces in its folder: an earlier search space, finished trials that it lacks, and a report.
 
     Args:
-        folder: The sweep's folder, which need not exist.
+        request: The run. Its folder need not exist.
         plan: The new plan, with its searches replayed.
         finished: The ids of the trials whose rows are in the folder.
         trains: Whether the run has trials to train.
     """
 
-    def __init__(self, folder: Path, plan: Plan, finished: set[str], trains: bool) -> None:
-        self._folder, self._plan, self._space = folder, plan, _space_text(plan).encode()
+    def __init__(self, request: RunRequest, plan: Plan, finished: set[str], trains: bool) -> None:
+        self._folder = folder = request.folder
+        self._request, self._plan, self._space = request, plan, _space_text(plan).encode()
         earlier, space_file = earlier_plan(folder), folder / SPACE_FILE
         before = set(earlier.members["trial_id"].to_pylist()) if earlier else set()
         self._space_differs = space_file.exists() and space_file.read_bytes() != self._space
@@ -68,10 +70,10 @@ class Replacement:
             lines.append(f"The report would be out of date, and would move to {archive}")
         return lines
 
-    def carry_out(self, store: Store, updates_tensorboard: bool) -> None:
+    def carry_out(self, store: Store) -> None:
         """Archives what is replaced and says so, and then stores the new plan and search space."""
         if self._displaced or self._space_differs or self._outdates_report:
-            curves = [TENSORBOARD_FOLDER] if self._displaced and not updates_tensorboard else []
+            curves = [TENSORBOARD_FOLDER] if self._displaced and not self._request.tensorboard else []
             kept = store.archive_sweep(self._displaced, [*REPORT_FILES, *curves])
             if self._displaced:
                 log.warning("%s", self._ways_back(kept))
@@ -94,7 +96,9 @@ class Replacement:
         ]
         if self._engine_differs:
             return "\n".join(lines)
-        if self._space_differs:
+        # A user who runs the folder's own file may have edited it, and then the archive holds the edited one.
+        runs_own_file = Path(self._request.name).resolve() == (self._folder / SPACE_FILE).resolve()
+        if self._space_differs and not runs_own_file:
             lines.append(f"  To bring it back: {_command('run', kept / SPACE_FILE, '--out', self._folder)}")
             lines.append("  To keep two sweeps side by side, give each its own 'name' or --out.")
         else:

@@ -50,7 +50,7 @@ class Sweep:
         """Returns what `run` would train, and what it would archive."""
         plan, folder = self._plan, self._folder
         remaining = self._remaining(finished := finished_trials(folder))
-        archived = Replacement(folder, plan, finished, bool(remaining)).describe()
+        archived = Replacement(self._request, plan, finished, bool(remaining)).describe()
         return "\n".join([describe_plan(plan, len(remaining), folder, self._device), *archived])
 
     def run(self) -> Results:
@@ -60,7 +60,7 @@ class Sweep:
             self._remaining(set())  # so that a model that cannot run leaves no folder
         with Store(folder) as store, self._once.applied():
             remaining = self._remaining(finished := store.finished())
-            Replacement(folder, plan, finished, bool(remaining)).carry_out(store, self._request.tensorboard)
+            Replacement(self._request, plan, finished, bool(remaining)).carry_out(store)
             with Monitor(self._request, plan, remaining) as monitor:
                 try:
                     failures = self._train(store, remaining, monitor) if remaining else []

@@ -127,3 +127,10 @@ def test_a_demo_and_real_results_never_share_a_folder(space, out, tmp_path):
             with pytest.raises(InputError, match="name a new folder with --out"):
                 command(source, demo=is_demo, out=folder)
         assert contents(folder) == before
+
+
+def test_a_space_that_was_edited_in_its_folder_is_not_offered_as_the_earlier_one(out, caplog):
+    own = out / "sweep.yaml"
+    own.write_text(own.read_text().replace("[0.01, 0.1]", "[0.5]  # a higher rate"))
+    run(own, out=out)
+    assert "To bring it back, undo your change" in caplog.text and "cate-sweep run" not in caplog.text
