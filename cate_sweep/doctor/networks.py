@@ -34,7 +34,7 @@ class Network:
 
     @cached_property
     def reference(self) -> Outcome:
-        """Its outcome on the CPU in float32, neither stacked nor compiled."""
+        """The network's outcome on the CPU in float32, neither stacked nor compiled."""
         return _train(self.member, Options())[0]
 
     def change_of_weights(self, outcome: Outcome) -> np.ndarray:

@@ -41,7 +41,7 @@ class StageRun:
 
     @property
     def chain(self) -> "list[StageRun]":
-        """Its ancestors and itself, in the order in which they train."""
+        """This stage run and its ancestors, in the order in which they train."""
         return [*self.parent.chain, self] if self.parent else [self]
 
     @property
