@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from cate_sweep.protocols import PROTOCOLS
@@ -23,6 +24,7 @@ def study_notes(sweep: Sweep, study: Study, comparisons: Sequence[Comparison], d
         *(note for comparison in comparisons for note in _gaps(sweep, study, comparison)),
         *_base(study),
         *_power(comparisons[0]),
+        *_one_class_guesses(sweep, study),
         *_few(list(_shared_trials(study))),
         *_few(list(_ineffective_parameters(sweep, study))),
         *_method_notes(sweep, study),
@@ -107,6 +109,24 @@ def _power(comparison: Comparison) -> Iterator[str]:
         yield "One subject gives no standard deviation, interval or test."
     elif len(tests) and len(tests) * smallest_p(n := int(tests["n_paired"].max())) >= ALPHA:
         yield f"With only {n} subjects for this many tests, no difference can reach p < {ALPHA}."
+
+
+def _one_class_guesses(sweep: Sweep, study: Study) -> Iterator[str]:
+    """Names the configs that gave all test samples the same class in most of their trials.
+
+    The stored scores show that without a look at any prediction: kappa is 0, and since each of the other classes has
+    a precision and a recall of 0, the macro precision is the accuracy times the balanced accuracy.
+    """
+    is_real = ~study.trials["shuffled_labels"] & ~study.trials["task"].isin(list(sweep.pools))
+    trials = study.trials[is_real].dropna(subset="kappa")
+    expected = trials["accuracy"] * trials["balanced_accuracy"]
+    trials = trials.assign(constant=np.isclose(trials["kappa"], 0) & np.isclose(trials["precision"], expected))
+    shares = trials.groupby("config", sort=False)["constant"].mean()
+    if labels := list(shares.index[shares > 0.5]):
+        yield (
+            f"Most trials gave every test sample the same class ({_named(study, labels)}). Such a model may need"
+            " more epochs, another learning rate, or class_weight: balanced."
+        )
 
 
 def _shared_trials(study: Study) -> Iterator[str]:

@@ -10,8 +10,8 @@ import pandas as pd
 from cate_sweep.report import wording
 from cate_sweep.report.pipeline import preprocessing_sentences, training_sentences
 from cate_sweep.report.statistics import EXACT_UP_TO, N_PATTERNS
-from cate_sweep.report.sweep import Study, Sweep
-from cate_sweep.report.wording import listed
+from cate_sweep.report.sweep import Study, Sweep, reported_epochs
+from cate_sweep.report.wording import alternatives, listed
 from cate_sweep.store import Results
 from cate_sweep.text import counted
 
@@ -22,7 +22,7 @@ _SAMPLERS = {"random": "a random search", "tpe": "a search with a tree-structure
 
 def methods_paragraph(results: Results, sweep: Sweep) -> str:
     """Returns sentences on the design, the preparation of the data, the choices made on validation and the analysis."""
-    trials = results.trials()
+    trials = reported_epochs(results.trials())
     if trials.empty:
         return "No trial has finished yet."
     sentences = [
@@ -49,7 +49,7 @@ def _say(trials: pd.DataFrame, column: str, sentence: str, phrases: Mapping[Any,
             values = [f"({number}) {value}" for number, value in enumerate(values, start=1)]
         sentence = f"Depending on the trial, {sentence[0].lower()}{sentence[1:]}"
     if values:
-        text = sentence.format(" or ".join(values))
+        text = sentence.format(" or ".join(values) if phrases else alternatives(values))
         yield text[0].upper() + text[1:]
 
 

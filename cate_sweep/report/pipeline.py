@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cate_sweep.report.sweep import Sweep
-from cate_sweep.report.wording import listed
+from cate_sweep.report.wording import alternatives, listed
 from cate_sweep.store.manifest import Facts
 from cate_sweep.text import counted
 
@@ -63,8 +63,7 @@ _OPTIONS: _Phrases = {
     "schedule": ("a {} schedule", str),
     "plateau_patience": ("the rate lowered after {} epochs without a lower loss", _NUMBER),
     "weight_decay": ("a weight decay of {}", _NUMBER),
-    "batch_size": ("batches of {}", _NUMBER),
-    "epochs": ("{} epochs", _NUMBER),
+    "batch_size": ("a batch size of {}", _NUMBER),
     "patience": ("early stopping after {} epochs without a better validation score", _NUMBER),
 }
 
@@ -95,9 +94,10 @@ def training_sentences(sweep: Sweep) -> Iterator[str]:
     for method, stages in sweep.manifest.stages.items():
         for stage, options in stages.items():
             name = sweep.names.method(method) + (f" (stage {stage})" if len(stages) > 1 else "")
-            alike[listed(_phrases(options, _OPTIONS), most=None)].append(name)
+            length = "".join(_phrases(options, {"epochs": ("for {} epochs ", _NUMBER)}))
+            alike[f"{length}with {listed(_phrases(options, _OPTIONS), most=None)}"].append(name)
     for phrase, names in alike.items():
-        yield f"We trained {listed(names, most=None)} with {phrase}."
+        yield f"We trained {listed(names, most=None)} {phrase}."
 
 
 def _phrases(facts: Facts, phrases: _Phrases) -> list[str]:
@@ -117,4 +117,4 @@ def _either(values: list[Any], word: Callable[[Any], str]) -> str:
         values = sorted(values)
         if len(values) > _MOST_VALUES:
             return f"{word(values[0])} to {word(values[-1])}"
-    return " or ".join(dict.fromkeys(map(word, values)))
+    return alternatives(dict.fromkeys(map(word, values)))

@@ -194,6 +194,14 @@ def distinct(titles: dict[str, str]) -> dict[str, str]:
     return {label: title if counts[title] == 1 else f"{title} [{label}]" for label, title in titles.items()}
 
 
+def reported_epochs(trials: pd.DataFrame) -> pd.DataFrame:
+    """Returns the trials with "+calibration" after the `epoch_selection` of those that were then fine-tuned."""
+    if "calibration_clips" not in trials or not (is_calibrated := trials["calibration_clips"] > 0).any():
+        return trials
+    selection = trials["epoch_selection"]
+    return trials.assign(epoch_selection=selection.mask(is_calibrated, selection + "+calibration"))
+
+
 def _names(manifest: Manifest, members: pd.DataFrame) -> tuple[Names, str]:
     """Returns the sweep's names, and the method of the configs that do not sweep one."""
     swept = [values["method"] for each in manifest.studies for values in each.configs.values() if "method" in values]
@@ -218,8 +226,9 @@ def _protocol(manifest: Manifest) -> type[Protocol]:
 
 def _members(results: Results) -> pd.DataFrame:
     """Returns the plan's rows, each with its trial's results, if it has any yet."""
-    columns = [*_NUMBERS, *_FACTS, *_FLAGS, *_protocol(results.plan.manifest).caveats]
-    finished = results.trials(columns).reindex(columns=["trial_id", *columns]).astype(dict.fromkeys(_NUMBERS, float))
+    columns = [*_NUMBERS, *_FACTS, *_FLAGS, "calibration_clips", *_protocol(results.plan.manifest).caveats]
+    finished = reported_epochs(results.trials(columns)).reindex(columns=["trial_id", *columns])
+    finished = finished.astype(dict.fromkeys(_NUMBERS, float))
     finished["validation_score"] = finished["validation_score"].fillna(finished["validation_accuracy"])  # for format 1
     finished.loc[finished["status"] != "ok", _NUMBERS] = float("nan")
     members = results.plan.members.to_pandas().merge(finished, how="left", on="trial_id")

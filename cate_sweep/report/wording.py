@@ -23,7 +23,12 @@ TARGET_ACCESS = {
     "labelled-train": "the tested subject's training data, and none of the test data",
     "labelled-train+unlabelled-test": "the tested subject's training data, and the test data without its labels",
 }
-EPOCH_SELECTION = {"last": "the last epoch", "validation": "the epoch with the best validation score"}
+EPOCH_SELECTION = {
+    "last": "the last epoch",
+    "validation": "the epoch with the best validation score",
+    "last+calibration": "the last epoch of calibration",
+    "validation+calibration": "the last epoch of calibration, which began from the best epoch on validation data",
+}
 
 METRIC_NOTES = {
     "auprc": "Macro AUPRC averages over all classes, so a common class lifts it. For a rare class, as in a P300,"
@@ -60,6 +65,13 @@ def interval(low: float, high: float) -> str:
 def p_value(p: float) -> str:
     """Returns p with three decimals, "<0.001" if it is smaller, or "n/a" for NaN."""
     return MISSING if isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def alternatives(items: Iterable[str]) -> str:
+    """Returns a phrase such as "1, 2 or 4". Items with commas of their own are all joined by "or"."""
+    *others, last = names = list(items)
+    comma = " or " if any(", " in name for name in names) else ", "
+    return " or ".join(filter(None, [comma.join(others), last]))
 
 
 def listed(items: Iterable[object], most: int | None = 8) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cate_sweep import metrics
 from cate_sweep.report import summarize, write_report
 from cate_sweep.report.figures import models, scores, search
 from cate_sweep.report.paragraph import methods_paragraph
@@ -86,8 +87,9 @@ def test_curves_and_heat_maps_put_each_mean_at_its_values(tmp_path):
     means = 100 * sweep.trials.pivot_table("accuracy", "lr", "variant")
 
     figure = next(scores.curves(study, comparison)).figure
-    assert len(figure.axes[0].lines) == 2
-    for line, name in zip(figure.axes[0].lines, figure.legends[0].get_texts(), strict=True):
+    *lines, chance = figure.axes[0].lines
+    assert len(lines) == 2 and chance.get_ydata() == pytest.approx([100 / 3] * 2)
+    for line, name in zip(lines, figure.legends[0].get_texts(), strict=True):
         expected = means[name.get_text().removeprefix("variant=")]
         assert line.get_xydata() == pytest.approx(expected.reset_index().to_numpy())
 
@@ -157,3 +159,24 @@ def test_the_methods_paragraph_says_what_the_trials_recorded(tmp_path):
     ):
         assert fact in text
     assert "last third" not in text and "simulated" not in text
+
+
+def test_a_calibrated_score_is_not_said_to_come_from_the_best_validation_epoch(tmp_path):
+    sweep = made_up({"curve": {"calibration_clips": [1, 2, 4]}}, ["b"], protocol="leave-one-subject-out")
+    sweep.trials["epoch_selection"] = "validation"
+    results, loaded, *_ = first_study(sweep, tmp_path)
+    text, truth = methods_paragraph(results, loaded), "The scores come from the last epoch of calibration, which began"
+    assert truth in text and "first 1, 2 or 4 clips" in text
+    assert any(note.startswith(truth) for note in summarize(results, detail=True).notes["curve"])
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_config_that_guesses_one_class_is_told_from_one_that_guesses_at_random(tmp_path, n_classes):
+    sweep, y = made_up(classes=CLASSES[:n_classes]), np.repeat(range(n_classes), [12, 6, 6][:n_classes])
+    unrelated = np.arange(len(y)) % n_classes  # whose kappa is exactly 0 too
+    for variant, guesses in {"full": y, "no_nerm": 0 * y, "no_wtrm": unrelated, "no_pretrain": 0 * y + 1}.items():
+        found = metrics.scores(y, np.eye(n_classes)[guesses])
+        for name in "accuracy", "balanced_accuracy", "precision", "kappa":
+            sweep.trials.loc[sweep.trials["variant"] == variant, name] = found[name]
+    (note,) = (note for note in summarize(sweep.write(tmp_path)).notes["components"] if "same class" in note)
+    assert "(variant=no_nerm and variant=no_pretrain)" in note

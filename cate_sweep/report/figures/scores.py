@@ -76,12 +76,15 @@ def curves(study: Study, comparison: Comparison) -> Iterator[Drawing]:
                 axes.fill_between(x, low, high, color=colour, alpha=0.15 / len(lines[:_MOST_LINES]) ** 0.5, linewidth=0)
                 base = np.isin(labels, study.base_labels)
                 axes.scatter(x[base], mean[base], s=80, facecolors="none", edgecolors="black", zorder=3)
+            chance = 100 * comparison.cells.loc[task, "chance"].max()
+            axes.axhline(chance, color="black", linewidth=0.7, linestyle="--")
             canvas.number_axis(axes, values)
         if len(study.parameters) > 1:
             canvas.legend(figure, entries)
         canvas.name_axes(figure, study.names.parameter(parameter), f"{metric} (%)")
         caption = f"{metric} against {study.names.parameter(parameter)}: mean and 95% interval over subjects."
         caption += " A ring marks the base config." if study.base_labels else ""
+        caption += " Dashed: chance." if comparison.cells["chance"].count() else ""
         if len(lines) > _MOST_LINES:
             caption += f" {_MOST_LINES} of the {len(lines)} settings of the other parameters are shown."
         yield Drawing(f"curve-{index}-{parameter}", caption + _gaps(comparison.cells), figure)
