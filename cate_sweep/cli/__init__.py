@@ -3,6 +3,7 @@
 import gc
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -36,6 +37,23 @@ class _Messages(logging.StreamHandler):
 
     def format(self, record: logging.LogRecord) -> str:
         return escaped_lines(super().format(record))
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"cate-sweep {version('cate-sweep')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Takes the options that come before a subcommand."""
 
 
 def main() -> None:
