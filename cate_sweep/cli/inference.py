@@ -43,9 +43,12 @@ def predict(
         str | None, typer.Option(help="The unit of its numbers, such as uV, if its header is wrong.")
     ] = None,
     sfreq: Annotated[float | None, typer.Option(help="The rate in Hz of a headset's text export.")] = None,
+    whole: Annotated[
+        bool, typer.Option("--whole", help="Label all of it, window after window, whatever part training used.")
+    ] = False,
 ) -> None:
     """Label a new recording with an exported model. Prints CSV."""
     from cate_sweep.report.formats import csv
 
-    labels = cate_sweep.predict(model, recording, method=method, events=event, units=units, sfreq=sfreq)
+    labels = cate_sweep.predict(model, recording, method=method, events=event, units=units, sfreq=sfreq, whole=whole)
     typer.echo(csv.render(labels), nl=False)

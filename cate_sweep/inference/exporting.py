@@ -45,7 +45,7 @@ def export(
         results: A sweep or its folder. None means the newest under `results/`.
         out: The file to write, which must not exist.
         study: The study's name. For a search, it selects the config that the search chose.
-        config: The config's label in the summary, such as "lr=0.001, d_model=64".
+        config: The config's name in the summary, or its values, such as "lr=0.001, d_model=64".
         task: The task's name.
         subject: The tested subject.
         session: The trial's session.

@@ -33,6 +33,7 @@ def predict(
     units: str | None = None,
     sfreq: float | None = None,
     ch_names: Sequence[str] | None = None,
+    whole: bool = False,
 ) -> pd.DataFrame:
     """Labels new EEG with an exported model, which preprocesses it as its training data was.
 
@@ -45,9 +46,11 @@ def predict(
         units: The unit of the recording's numbers, such as "uV", where its header is wrong.
         sfreq: The rate of an array or of a headset's text export. By default, that of the training data.
         ch_names: The channels of an array. By default, the scalp channels of the training data.
+        whole: Whether to label all of a recording, window after window, whatever part of it training used.
 
     Returns:
         One row for each sample: `subject`, `session`, `clip`, `window`, `predicted`, and `p_<class>` for each class.
+        For raw EEG, `start` follows: the seconds into the recording at which the sample begins.
 
     Example:
         cate_sweep.predict("stress.safetensors", "new.edf").predicted.value_counts()
@@ -59,7 +62,7 @@ def predict(
         stated = FileOptions(units=parse_unit(units) if units else None, sfreq=sfreq)
     except ValueError as error:
         raise InputError(f"'units' {error}.") from None
-    data = NewData(recording, stated, card.file_options, events, ch_names)
+    data = NewData(recording, stated, card.file_options, events, ch_names, whole)
     if data.is_feature_table and card.bands:
         corpus, channels = _features(data, card), card.channels
     elif card.window_seconds:
@@ -83,7 +86,9 @@ def predict(
     probabilities = decoder.probabilities(network, view.scaled([rows], decoder.scaler)[0])
     places = {name: getattr(corpus, name)[view.first_rows(rows)] for name in ("subject", "session", "clip", "window")}
     scores = {f"p_{name}": column for name, column in zip(card.classes, probabilities.T, strict=True)}
-    return pd.DataFrame({**places, "predicted": np.array(card.classes)[probabilities.argmax(1)], **scores})
+    labels = pd.DataFrame({**places, "predicted": np.array(card.classes)[probabilities.argmax(1)], **scores})
+    start = corpus.start[view.first_rows(rows)]
+    return labels if np.isnan(start).all() else labels.assign(start=start.round(6))
 
 
 def _features(data: NewData, card: Card) -> Corpus:

@@ -13,6 +13,7 @@ from cate_sweep.planning.builder import TrialBuilder
 from cate_sweep.planning.config import schema_of
 from cate_sweep.planning.trials import Trial
 from cate_sweep.preprocessing.parameters import Preprocessing
+from cate_sweep.report.sweep import Sweep
 from cate_sweep.source_code import is_trusted
 from cate_sweep.source_code.consent import was_run
 from cate_sweep.space import Space
@@ -33,6 +34,8 @@ def select_trial(results: Results, selection: dict[str, str]) -> str:
         if key == "session":
             value = str(parse_session(value))
         known = members[key].map(str)
+        if key == "config" and value not in known.values:
+            value = _label_shown_as(value, results, set(known))
         if value not in known.values:
             raise InputError(
                 f"{results.folder} has no such trial with {key} '{value}'. {suggest(value, known.unique())}"
@@ -45,6 +48,17 @@ def select_trial(results: Results, selection: dict[str, str]) -> str:
         choices = ", ".join(f"'{value}'" for value in members[key].unique()[:30])
         raise InputError(f"{members['trial'].nunique():,} trials match. Add --{key}, one of: {choices}.")
     return members["trial"].iloc[0]
+
+
+def _label_shown_as(name: str, results: Results, labels: set[str]) -> str:
+    """Returns the one of these labels that tables show under this name, or else the name."""
+    found = {
+        label
+        for study in Sweep.load(results).studies
+        for label in labels.intersection(study.titles)
+        if name in (study.titles[label], study.titles[label].removeprefix(f"{study.heading}="), study.short(label))
+    }
+    return found.pop() if len(found) == 1 else name
 
 
 def rebuild_trial(results: Results, space: Space, trial_id: str, method: str | None) -> Trial:

@@ -34,6 +34,7 @@ class NewData:
     as_in_training: FileOptions  # The model's training files were read with these options.
     events: Sequence[str] | None = None
     ch_names: Sequence[str] | None = None
+    whole: bool = False  # Windows fill the recording, whatever events, `tmin` and `tmax` the training data had.
 
     @property
     def is_feature_table(self) -> bool:
@@ -75,15 +76,21 @@ class NewData:
         if signal == "raw" and not parameters.resample and origin.sfreq not in (None, recording.sfreq):
             parameters = parameters.model_copy(update={"resample": origin.sfreq})
             notes.append(f"{recording.name}: resampled from {recording.sfreq:g} Hz to the model's {origin.sfreq:g} Hz.")
-        events = (
-            self.events or recording.default_events or (() if isinstance(self.source, np.ndarray) else origin.events)
-        )
+        is_plain = self.whole or isinstance(self.source, np.ndarray)
+        events = self.events or recording.default_events or (() if is_plain else origin.events)
+        if self.whole and events:
+            raise InputError(f"{recording.name}: --whole is for a continuous recording, without --event. Leave it out.")
         # Times count from an event or from the start of a file. The model's do not carry over if only one has events.
-        if bool(events) != bool(origin.events):
+        if self.whole or bool(events) != bool(origin.events):
             if parameters.baseline:
                 raise InputError("This model subtracts a baseline, so it needs an array of (clips, channels, times).")
             tmin, tmax = recording.default_clip or ((0, parameters.window) if events else (None, None))
             parameters = parameters.model_copy(update={"tmin": tmin, "tmax": tmax})
+        if not events and parameters.tmax and parameters.tmax < (seconds := recording.x.shape[-1] / recording.sfreq):
+            notes.append(
+                f"{recording.name}: only the first {parameters.tmax:g} of its {seconds:g} s are labelled, as in "
+                "training. To label all of it, add --whole."
+            )
         keys = RawDataset(events={"": tuple(events)} if events else None)
         recipe = recipe_for(recording.name, [recording], keys, parameters, signal, training=False)
         corpus = replace(join(recording.name, list(preprocessed(recipe))), notes=(*recipe.notes, *notes))
