@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cate_sweep.data.corpus import Corpus
 from cate_sweep.errors import InputError, Mismatch
@@ -32,6 +32,14 @@ class AcrossSubjects(Protocol):
     sample: Literal["window", "clip"] = "window"
     clip_windows: int = Field(250, ge=1, le=10_000)
     clip_crop: Literal["equal", "own"] = "equal"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _last_epoch_without_validation(cls, values: Any) -> Any:
+        """Returns the values, in which `validation: 0` makes the last epoch the default."""
+        if isinstance(values, dict) and values.get("validation") == 0:
+            return {"epoch_selection": "last"} | values
+        return values
 
     @property
     def fewest_clips(self) -> int:

@@ -22,7 +22,7 @@ _SAMPLERS = {"random": "a random search", "tpe": "a search with a tree-structure
 
 def methods_paragraph(results: Results, sweep: Sweep) -> str:
     """Returns sentences on the design, the preparation of the data, the choices made on validation and the analysis."""
-    trials = reported_epochs(results.trials())
+    trials = reported_epochs(results.trials(), sweep.manifest)
     if trials.empty:
         return "No trial has finished yet."
     sentences = [
@@ -108,9 +108,7 @@ def _selection(trials: pd.DataFrame, sweep: Sweep) -> Iterator[str]:
         units = " or ".join(_values(trials, "validation_split")) or "clips"
         where = "In some trials, about" if trials["validation"].eq(0).any() else "About"
         yield f"{where} {' or '.join(shares)} of the training {units} were held out for validation."
-    # Estimators have no epochs, and so no stages. Nor has a sweep of an earlier release, but that has no inputs either.
-    if sweep.manifest.stages or not any(task.inputs for task in sweep.manifest.tasks):
-        yield from _say(trials, "epoch_selection", "The scores come from {}.", wording.EPOCH_SELECTION)
+    yield from _say(trials, "epoch_selection", "The scores come from {}.", wording.EPOCH_SELECTION)
     metrics = {metric: wording.metric_name(metric, capital=False) for metric in _values(trials, "validation_metric")}
     yield from _say(trials, "validation_metric", "The validation score was {}.", metrics)
     samplers = {study.name: study.sampler for study in sweep.manifest.studies}

@@ -194,8 +194,14 @@ def distinct(titles: dict[str, str]) -> dict[str, str]:
     return {label: title if counts[title] == 1 else f"{title} [{label}]" for label, title in titles.items()}
 
 
-def reported_epochs(trials: pd.DataFrame) -> pd.DataFrame:
-    """Returns the trials with "+calibration" after the `epoch_selection` of those that were then fine-tuned."""
+def reported_epochs(trials: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """Returns the trials with an `epoch_selection` that is true of their scores.
+
+    A sweep of estimators has none, and that of a fine-tuned model ends in "+calibration".
+    """
+    # Estimators have no stages. Nor has a sweep of an earlier release, but that has no inputs either.
+    if not manifest.stages and any(task.inputs for task in manifest.tasks):
+        return trials.drop(columns="epoch_selection", errors="ignore")
     if "calibration_clips" not in trials or not (is_calibrated := trials["calibration_clips"] > 0).any():
         return trials
     selection = trials["epoch_selection"]
@@ -227,7 +233,7 @@ def _protocol(manifest: Manifest) -> type[Protocol]:
 def _members(results: Results) -> pd.DataFrame:
     """Returns the plan's rows, each with its trial's results, if it has any yet."""
     columns = [*_NUMBERS, *_FACTS, *_FLAGS, "calibration_clips", *_protocol(results.plan.manifest).caveats]
-    finished = reported_epochs(results.trials(columns)).reindex(columns=["trial_id", *columns])
+    finished = reported_epochs(results.trials(columns), results.plan.manifest).reindex(columns=["trial_id", *columns])
     finished = finished.astype(dict.fromkeys(_NUMBERS, float))
     finished["validation_score"] = finished["validation_score"].fillna(finished["validation_accuracy"])  # for format 1
     finished.loc[finished["status"] != "ok", _NUMBERS] = float("nan")

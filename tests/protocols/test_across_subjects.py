@@ -106,3 +106,10 @@ def test_the_splits_of_many_subjects_hold_no_rows_of_their_own():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 3 * corpus.x.nbytes  # row numbers for each split would take 33 times as much as the data
+
+
+def test_without_validation_data_the_last_epoch_is_the_default_and_the_best_is_refused():
+    assert LeaveOneSubjectOut.parse({"validation": 0}, "params").epoch_selection == "last"
+    assert LeaveOneSubjectOut.parse({"validation": 0.1}, "params").epoch_selection == "validation"
+    with pytest.raises(InputError, match="needs validation data"):
+        LeaveOneSubjectOut.parse({"validation": 0, "epoch_selection": "validation"}, "params")

@@ -121,5 +121,5 @@ def test_the_methods_state_the_channels_and_the_preprocessing(tmp_path):
     results = run(space, out=tmp_path / "out", executor="local")
     text = methods_paragraph(results, summarize(results).sweep)
     assert "2 channels (C3, C4) of mine, recorded at 128 Hz" in text and "We trained" not in text
-    assert "epoch" not in text
+    assert "epoch" not in text and "scores come from" not in summarize(results, detail=True).render("markdown")
     assert "high-pass filtered at 8 Hz, low-pass filtered at 16 or 30 Hz" in text and "resampled to 64 Hz" in text
