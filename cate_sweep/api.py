@@ -31,7 +31,7 @@ def run(
     cpus: int | None = None,
     gpus: Sequence[int] | str | None = None,
     tensorboard: bool = False,
-) -> "Results":
+) -> "Results":  # noqa: UP037 (unquoted, it would make `inspect.signature` fail)
     """Trains the trials of a search space that its folder does not hold yet, and returns all of its results.
 
     Args:

@@ -5,4 +5,4 @@ import os
 
 def usable_cores() -> int:
     """Returns the number of cores that this process may run on, which Slurm or `taskset` can limit."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1

@@ -61,7 +61,7 @@ def is_standard(name: str) -> bool:
     return bool(_STANDARD.fullmatch(name))
 
 
-def standard_montage() -> "DigMontage":
+def standard_montage() -> DigMontage:
     """Returns MNE's positions of the sites of the 10-5 system."""
     import mne
 

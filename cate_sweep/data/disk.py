@@ -55,7 +55,7 @@ def reading(path: Path) -> Iterator[None]:
     """
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{error.filename or path}: {error.strerror or error}. Check the path.") from error

@@ -43,7 +43,7 @@ class _Array:
             content = content.encode("latin1")
         self.fill(content, kind, shape, "F" if is_fortran else "C")
 
-    def fill(self, content: bytes, kind: _Type, shape: tuple, order: Any, axes: tuple | None = None) -> "_Array":
+    def fill(self, content: bytes, kind: _Type, shape: tuple, order: Any, axes: tuple | None = None) -> _Array:
         """Takes the values from their bytes. The arguments are those that pickles of protocol 5 give."""
         flat = np.frombuffer(content, kind.dtype)
         self.values = flat.reshape(shape, order=order) if axes is None else flat.reshape(shape).transpose(axes)

@@ -33,7 +33,7 @@ def parse_unit(value: Any) -> str:
 Unit = Annotated[str, BeforeValidator(parse_unit)]
 
 
-def check_scales(name: str, recordings: Sequence["Recording"]) -> list[str]:
+def check_scales(name: str, recordings: Sequence[Recording]) -> list[str]:
     """Raises an InputError if recordings' amplitudes differ a hundredfold, unless their units are stated.
 
     A model would tell such files apart by their scale alone. Returns notes on such a difference in stated units, and on

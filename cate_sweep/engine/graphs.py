@@ -16,7 +16,7 @@ _TOLERANCE = 1e-3  # of a norm: kernels that add atomically do not repeat themse
 class _Recording(NamedTuple):
     """A graph, with the tensors that it reads and the one that it writes."""
 
-    graph: "torch.cuda.CUDAGraph"
+    graph: torch.cuda.CUDAGraph
     inputs: list[Tensor]
     output: Tensor
 
@@ -74,7 +74,7 @@ class GraphRecorder:
             self._restore(before)
             del before
             recording = self._record(function, recorded_inputs)
-            if not all(map(_agree, [recording.replay(inputs), *self._state], [output, *after])):
+            if not all(map(_agree, [recording.replay(inputs), *self._state], [output, *after], strict=True)):
                 raise RuntimeError("a recorded step gave other numbers than an unrecorded one")
             self._recordings[key] = recording
         except RuntimeError as error:

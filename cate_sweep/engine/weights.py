@@ -53,7 +53,7 @@ class Weights:
         """Returns every tensor under the name that it has in the model."""
         return self.layout.views(self.trained) | self.buffers | self.frozen
 
-    def snapshot(self) -> "Weights":
+    def snapshot(self) -> Weights:
         """Returns a copy that later steps leave alone."""
         buffers = {name: buffer.clone() for name, buffer in self.buffers.items()}
         return replace(self, trained=self.trained.clone(), buffers=buffers)

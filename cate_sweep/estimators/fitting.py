@@ -29,7 +29,7 @@ class _Inputs(NamedTuple):
     validation: Any  # None where there is no validation data
     test: Any
 
-    def map(self, function: Callable[[Any], Any]) -> "_Inputs":
+    def map(self, function: Callable[[Any], Any]) -> _Inputs:
         """Returns the result of a function on each part."""
         return _Inputs(*(None if part is None else function(part) for part in self))
 
@@ -167,7 +167,7 @@ class Fitter:
                 yield
         except BdbQuit:
             raise
-        except (Exception, SystemExit):
+        except Exception, SystemExit:
             self._outcomes |= dict.fromkeys(places, Outcome(None, {}, 0, False, None, error=traceback.format_exc()))
 
 

@@ -74,7 +74,7 @@ class Monitor(ExitStack):
             for stage_run, history in zip(pack.stage_runs, progress.histories, strict=False):
                 self._board.extend(stage_run, trials.get(stage_run.id, ()), history)
 
-    def pack_stored(self, pack: Pack, histories: Sequence["Arrays"], results: Sequence[Result]) -> None:
+    def pack_stored(self, pack: Pack, histories: Sequence[Arrays], results: Sequence[Result]) -> None:
         """Takes the whole history of each of a pack's stage runs, and the trials that have ended with them."""
         self._n_diverged += sum(not result.ok for result in results)
         if self._board:

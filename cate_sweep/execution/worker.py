@@ -33,7 +33,7 @@ def work(job: Job) -> Iterator[Message]:
         yield from train(job)
     except BdbQuit:  # the user has left the debugger
         raise KeyboardInterrupt from None
-    except (Exception, SystemExit):
+    except Exception, SystemExit:
         error = traceback.format_exc()
     if error:
         yield Failed(error)  # outside of the handler, whose traceback holds the pack's tensors
@@ -66,13 +66,13 @@ def train(job: Job) -> Iterator[Message]:
     yield Completed([result_of(job, *pair) for pair in zip(job.stage_runs, outcomes, strict=True)])
 
 
-def _histories(trainer: "Trainer | Fitter") -> list[Arrays]:
+def _histories(trainer: Trainer | Fitter) -> list[Arrays]:
     """Returns each network's metrics in the epochs that it has finished with a finite loss."""
     histories = trainer.histories() if isinstance(trainer, Trainer) else []
     return [{name: values[np.isfinite(each["loss"])] for name, values in each.items()} for each in histories]
 
 
-def _trainer(job: Job) -> "Trainer | Fitter":
+def _trainer(job: Job) -> Trainer | Fitter:
     first = job.stage_runs[0]
     if not is_estimator(first.stage):
         return Trainer(members_of(job), first.seed, job.options)

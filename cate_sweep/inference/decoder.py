@@ -88,7 +88,7 @@ class Decoder:
             with safe_open(path, "numpy") as file:
                 card = Card.model_validate_json((file.metadata() or {})[_CARD_KEY])
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except (OSError, SafetensorError, KeyError, ValidationError):
+        except OSError, SafetensorError, KeyError, ValidationError:
             raise InputError(f"{path} is no model that this cate-sweep can read. Make one with 'export'.") from None
         weights = {name.removeprefix("model/"): array for name, array in arrays.items() if name.startswith("model/")}
         scaler = Scaler(arrays["scaler/shift"], arrays["scaler/scale"]) if "scaler/shift" in arrays else None

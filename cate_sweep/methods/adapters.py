@@ -3,6 +3,7 @@
 import inspect
 import json
 import warnings
+from annotationlib import Format
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
@@ -55,9 +56,14 @@ def adapt[AdapterT: Adapter](
     return method
 
 
+def arguments_of(function: Any) -> Mapping[str, inspect.Parameter]:
+    """Returns the arguments of a class or function by name, even if its type hints name what is not imported."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF).parameters
+
+
 def defaults_of(function: Any, given: Collection[str] = ()) -> dict[str, Any]:
     """Returns the default of each argument of a class or function, except for those that the caller will give."""
-    arguments = inspect.signature(function).parameters.values()
+    arguments = arguments_of(function).values()
     return {each.name: each.default for each in arguments if each.kind not in _VARIADIC and each.name not in given}
 
 
@@ -67,7 +73,7 @@ def _field(default: Any) -> tuple[Any, Any] | None:
         return JsonValue, ...
     try:
         plain = json.loads(json.dumps(default, allow_nan=False))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     types = {bool: bool, float: float, int: int | float}  # a default such as `dropout=0` may stand for any number
     return types.get(type(plain), JsonValue), plain

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from cate_sweep.data.channels import standard_montage
 from cate_sweep.engine.model import Model, Shape, Stage
 from cate_sweep.errors import InputError
-from cate_sweep.methods.adapters import Adapter, adapt, defaults_of
+from cate_sweep.methods.adapters import Adapter, adapt, arguments_of, defaults_of
 from cate_sweep.methods.method import Context
 from cate_sweep.methods.network import RawNetworkMethod
 from cate_sweep.source_code import Definition
@@ -45,7 +45,7 @@ class ModuleModel(Model):
     def __init__(self, shape: Shape, arguments: dict[str, Any]) -> None:
         super().__init__()
         constructor = type(self).constructor
-        named = inspect.signature(constructor).parameters
+        named = arguments_of(constructor)
         given = {name: value for name in _GIVEN if name in named and (value := _GIVEN[name](shape)) is not None}
         self.module = constructor(**given, **arguments)
         if not isinstance(self.module, nn.Module):
@@ -72,7 +72,7 @@ def makes_module(value: object) -> bool:
     """Whether a value is a subclass of `nn.Module`, or a function that says by taking `n_outputs` that it makes one."""
     if isinstance(value, type):
         return issubclass(value, nn.Module)
-    return inspect.isfunction(value) and "n_outputs" in inspect.signature(value).parameters
+    return inspect.isfunction(value) and "n_outputs" in arguments_of(value)
 
 
 def module_method(definition: Definition) -> type[ModuleMethod]:

@@ -61,7 +61,7 @@ class Config:
         return {name: self.values[column] for name, column in columns.items() if column in self.values}
 
     @property
-    def _schema(self) -> "ConfigSchema":
+    def _schema(self) -> ConfigSchema:
         return _schema_of_classes(type(self.method), type(self.protocol), type(self.dataset))
 
 

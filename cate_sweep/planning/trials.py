@@ -35,12 +35,12 @@ class StageRun:
     split: Split
     seed: int
     compute_dtype: ComputeDtype
-    parent: "StageRun | None"  # the stage run whose weights this one starts from
+    parent: StageRun | None  # the stage run whose weights this one starts from
     is_last: bool  # whether its model is the one that is tested
     method_name: str
 
     @property
-    def chain(self) -> "list[StageRun]":
+    def chain(self) -> list[StageRun]:
         """This stage run and its ancestors, in the order in which they train."""
         return [*self.parent.chain, self] if self.parent else [self]
 

@@ -88,7 +88,7 @@ class SampleFormat:
 
     def scaled(
         self, parts: Sequence[np.ndarray], scaler: Scaler | None, fitted_on: np.ndarray | None = None
-    ) -> list["Samples"]:
+    ) -> list[Samples]:
         """Returns the samples of each part's rows.
 
         Without a scaler, each subject's session is scaled on its own rows among `fitted_on`, or in all the parts.
@@ -116,7 +116,7 @@ class SampleFormat:
         step = max(1, _CHUNK_VALUES // math.prod(self.corpus.x.shape[1:]))
         return (rows[first : first + step] for first in range(0, len(rows), step))
 
-    def _samples(self, windows: "LazySamples") -> "Samples":
+    def _samples(self, windows: LazySamples) -> Samples:
         """Returns the scaled windows as an array, joined into padded clips if asked. Large ones stay lazy."""
         if self.held(len(windows)) < len(windows):
             return windows

@@ -49,7 +49,7 @@ class AcrossSubjects(Protocol):
     def one_class_advice(self) -> str:
         return "Remove 'calibration_clips' and 'validation_split', which ask for such a split."
 
-    def cohorts(self, request: Request) -> Iterator["Cohort"]:
+    def cohorts(self, request: Request) -> Iterator[Cohort]:
         """Yields one cohort with all sessions pooled, or one for each session that the search space lists.
 
         Raises an InputError if `sample: clip` is combined with raw EEG or with a source.

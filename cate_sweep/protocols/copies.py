@@ -22,7 +22,7 @@ _TOLERANCE = 0.01  # Values match if they differ by at most this fraction of the
 _CONCLUSIVE_VALUES = 8  # A window with this many distinct values does not match another by chance.
 _FEWEST_VALUES = 4  # A window with fewer distinct values is flat or has too few features, and is not compared.
 
-_copies_by_corpus: WeakKeyDictionary[Corpus, "Copies"] = WeakKeyDictionary()
+_copies_by_corpus: WeakKeyDictionary[Corpus, Copies] = WeakKeyDictionary()
 
 
 class Copies:

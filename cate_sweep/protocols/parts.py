@@ -74,7 +74,7 @@ class Block:
         return digest(self.data_hash, self.corpus.label[self.rows[self._clip_starts]])
 
     @cached_property
-    def accepted(self) -> "Block":
+    def accepted(self) -> Block:
         """The block without the rows that `reject` keeps out of training. It may have none left."""
         rows = self.corpus.accepted(self.rows)
         return self if len(rows) == len(self.rows) else Block(self.corpus, rows)
@@ -100,7 +100,7 @@ class Part(tuple[Block, ...]):
         """All of its rows. They are joined on each call, so that a plan holds no large array for each split."""
         return np.concatenate([np.empty(0, int), *(block.rows for block in self)])
 
-    def accepted(self) -> "Part":
+    def accepted(self) -> Part:
         """Returns the part without the rows that `reject` keeps out of training.
 
         Raises an InputError if that would remove a whole class.

@@ -28,7 +28,7 @@ class Source:
         return min(len(self.rows), self.limit or len(self.rows))
 
     @cached_property
-    def labelled(self) -> "Source":
+    def labelled(self) -> Source:
         """The windows that have one of the task's classes, for a stage that asks for the source's labels.
 
         Raises an InputError if the source lacks one of those classes.

@@ -16,7 +16,7 @@ from cate_sweep.protocols.source import Source
 class Calibration(NamedTuple):
     """How a model that was trained on other subjects is fine-tuned on the tested one."""
 
-    base: "Split"  # This split trains the model and fits the scaling.
+    base: Split  # This split trains the model and fits the scaling.
     epochs: int
     lr: float | None  # None uses the learning rate of the method's last stage.
 
@@ -37,7 +37,7 @@ class Split:
     cut_in_recording: bool = False  # A recording, or a stretch of one class, was split between two parts.
     fold: int | None = None  # Folds count from 1.
     source: Source | None = None
-    shared: "Split | None" = None  # This is the whole fold's split, whose one model is scored on each tested subject.
+    shared: Split | None = None  # This is the whole fold's split, whose one model is scored on each tested subject.
     calibration: Calibration | None = None  # It is set where the training rows fine-tune another split's model.
     is_base: bool = False  # Other splits may fine-tune this one's model, so its weights are kept.
 
@@ -59,7 +59,7 @@ class Split:
         return self.train, self.validation, self.test
 
     @property
-    def trained(self) -> "Split":
+    def trained(self) -> Split:
         """The split on which the method's own stages train: this one, the whole fold's, or a calibration's base."""
         return self.calibration.base if self.calibration else self.shared or self
 
@@ -120,7 +120,7 @@ class Split:
         chosen = {name: value for name, value in options.items() if value}
         return digest(describe_format(self.view), rows, self.classes, chosen)
 
-    def by_subject(self) -> list["Split"]:
+    def by_subject(self) -> list[Split]:
         """Returns a split for each tested subject. They all share the one model that is trained on this split."""
         return [replace(self, test_part=Part([block]), shared=self) for block in self.test_part]
 

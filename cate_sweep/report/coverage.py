@@ -29,7 +29,7 @@ class Coverage:
     open_slots: pd.Series
 
     @classmethod
-    def of(cls, sweep: Sweep, trials: pd.DataFrame, metric: str) -> "Coverage":
+    def of(cls, sweep: Sweep, trials: pd.DataFrame, metric: str) -> Coverage:
         """Finds the test sets that all the configs of these trials have a result on."""
         trials = _with_scores(sweep, trials, metric)
         n_configs = trials.groupby("task")["config"].transform("nunique")

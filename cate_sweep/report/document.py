@@ -31,11 +31,11 @@ class Table:
     def rows(self) -> Iterator[Row]:
         return (row for group in self.groups for row in group.rows)
 
-    def with_rows(self, change: Callable[[Row], Row]) -> "Table":
+    def with_rows(self, change: Callable[[Row], Row]) -> Table:
         """Returns the table with each row below the header changed."""
         return replace(self, groups=[Group(group.title, list(map(change, group.rows))) for group in self.groups])
 
-    def without_blanks(self) -> "Table":
+    def without_blanks(self) -> Table:
         """Returns the table without the rows that have no number, and without the groups that then have no row."""
         groups = [Group(each.title, [row for row in each.rows if any(row[self.n_labels :])]) for each in self.groups]
         return replace(self, groups=[group for group in groups if group.rows])

@@ -33,7 +33,7 @@ class Pool:
     subject_labels: dict[str, np.ndarray]  # For each subject, these are the test labels of one of its trials.
 
     @classmethod
-    def joined(cls, pools: list["Pool"]) -> "Pool":
+    def joined(cls, pools: list[Pool]) -> Pool:
         """Returns one pool with the predictions of all of these."""
         return cls(
             pools[0].n_classes,
@@ -94,7 +94,7 @@ class Pool:
             return []
         by_seed = []
         for _, own in trials.groupby("seed"):
-            each = map(self._of_trial, own["trial_id"], own["subject"])
+            each = map(self._of_trial, own["trial_id"], own["subject"], strict=True)
             by_seed.append(Predictions(*map(np.concatenate, zip(*each, strict=True))))
         return by_seed
 

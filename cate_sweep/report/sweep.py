@@ -164,7 +164,7 @@ class Sweep:
         return _protocol(self.manifest)
 
     @classmethod
-    def load(cls, results: Results) -> "Sweep":
+    def load(cls, results: Results) -> Sweep:
         """Reads a sweep, whether it is finished or not."""
         manifest, members = results.plan.manifest, _members(results)
         names, method = _names(manifest, members)

@@ -1,5 +1,6 @@
 """Hashes a class or function of a script or notebook, whose source may be gone, from the objects in memory."""
 
+import dis
 import logging
 from functools import cache, partial
 from pathlib import PurePath
@@ -14,6 +15,7 @@ from cate_sweep.source_code.packages import editable_hash
 # What Python itself writes into a class, and says nothing about what it computes.
 _BOOKKEEPING = {"__module__", "__doc__", "__dict__", "__weakref__", "__annotations__", "__slotnames__", "_abc_impl"}
 _BOOKKEEPING |= {"__firstlineno__", "__static_attributes__", "__dataclass_fields__", "__dataclass_params__"}
+_BOOKKEEPING |= {"__annotate_func__", "__annotations_cache__"}
 
 
 def live_hash(value: Any) -> str:
@@ -61,7 +63,8 @@ class _Describer:
             return self._definition(value)
         if isinstance(value, CodeType):
             shape = value.co_argcount, value.co_kwonlyargcount, value.co_varnames
-            return [value.co_code, value.co_names, shape, self.describe(value.co_consts)]
+            steps = tuple((step.opname, step.argval) for step in dis.get_instructions(value))  # none loads a docstring
+            return [shape, value.co_exceptiontable, self.describe(steps)]
         if isinstance(value, partial):
             return self.describe((value.func, value.args, value.keywords))
         if isinstance(value, property):
@@ -85,8 +88,6 @@ class _Describer:
             members = {name: each for name, each in vars(value).items() if name not in _BOOKKEEPING}
             return self.describe((value.__name__, value.__bases__, members))
         code = value.__code__
-        if value.__doc__ is not None and code.co_consts[:1] == (value.__doc__,):
-            code = code.replace(co_consts=(None, *code.co_consts[1:]))
         is_own = value.__globals__.get("__name__") in self._homes
         named = {name: value.__globals__[name] for name in names_in(code) if is_own and name in value.__globals__}
         cells = tuple(cell.cell_contents for cell in value.__closure__ or ())

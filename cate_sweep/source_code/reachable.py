@@ -224,5 +224,5 @@ def _other_module(name: str) -> _Module | None:
     """Returns any imported module, parsed, or None if its source cannot be read."""
     try:
         return _Module(inspect.getsource(sys.modules[name]), sys.modules[name].__package__ or "")
-    except (KeyError, OSError, TypeError):
+    except KeyError, OSError, TypeError:
         return None

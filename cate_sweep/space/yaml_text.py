@@ -58,7 +58,7 @@ def parse(text: str | bytes, where: object) -> Any:
         raise InputError(f"{where}{line}: {error.problem}. {advice}") from None
     except yaml.YAMLError:
         raise InputError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, KeyError, AttributeError):
+    except ValueError, KeyError, AttributeError:
         raise InputError(f"{where} has a value that does not fit its !! tag. Remove the tag.") from None
     except RecursionError:
         raise InputError(f"{where} is nested too deeply to be a search space.") from None

@@ -202,7 +202,7 @@ def is_sound(path: Path) -> bool:
                 file.read_row_group(group, use_threads=False)
     except Damaged:
         return False
-    except (InputError, PermissionError, MemoryError):
+    except InputError, PermissionError, MemoryError:
         raise
     except Exception:  # damage shows as almost any error
         return False

@@ -39,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
     """Turns Arrow's errors on reading a file into a `Damaged` error that names it."""
     try:
         yield
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         raise
     except (pa.ArrowInvalid, OSError) as error:
         raise Damaged(path) from error

@@ -111,7 +111,7 @@ class StoredPlan:
             out.write_table(self.members)
 
     @classmethod
-    def read(cls, path: Path) -> "StoredPlan":
+    def read(cls, path: Path) -> StoredPlan:
         with reader(path) as file:
             members = file.read()
         return cls(Manifest.model_validate_json(members.schema.metadata[_MANIFEST_KEY]), members)

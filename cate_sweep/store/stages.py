@@ -43,7 +43,7 @@ class _ArrayFiles:
                 return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
         except FileNotFoundError:
             return None
-        except (PermissionError, MemoryError):
+        except PermissionError, MemoryError:
             raise
         except Exception:  # damage shows as almost any error
             pass

@@ -50,7 +50,7 @@ def _read(folder: Path) -> Record:
     """Returns the record that the latest run wrote. Where there is none that can be read, it counts the rows."""
     try:
         return Record.from_json((folder / FILE).read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return _count_rows(folder)
 
 

@@ -48,7 +48,7 @@ def recordings_of_arrays(source: object, arrays: Mapping[str, Any], units: str |
     sessions = [parse_session(name) for name in _names(source, "session", arrays.get("session", 1), len(x))]
     try:
         sfreq, tmin = (float(np.asarray(arrays.get(key, 0)).item()) for key in ("sfreq", "tmin"))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{source}: 'sfreq' and 'tmin' should each be one number.") from None
     rows: dict[tuple, list[int]] = {}
     for row, place in enumerate(zip(subjects, sessions, strict=True)):

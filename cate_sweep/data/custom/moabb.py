@@ -38,7 +38,7 @@ class MoabbDataset(RawDataset):
         dataset = self._dataset()
         try:
             recordings = [recording.stored() for recording in self._recordings(dataset)]
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except Exception as error:  # its downloaders and readers raise many kinds
             cause = " ".join(str(error).split())[:300]

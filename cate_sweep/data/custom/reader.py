@@ -53,7 +53,7 @@ class UserReader(RawDataset):
         dataset = members[name].parse(self.options, f"datasets.{request.name}").anchored(self.relative_to)
         try:
             yield from map(self._in_stated_units, dataset.read(request))
-        except (InputError, MemoryError):
+        except InputError, MemoryError:
             raise
         except Exception as error:
             place = place_of(error, path) or f"{path}: "

@@ -48,7 +48,7 @@ class RayExecutor(ExitStack):
         self.start()
         return live()
 
-    def execute(self, driver: "Driver", slots: int) -> None:
+    def execute(self, driver: Driver, slots: int) -> None:
         self.start()
         with diverted(self._log), ray_private.trials_on_idle_workers() if self._is_private else nullcontext():
             from cate_sweep.execution.ray_tune.tuner import tune_packs

@@ -61,5 +61,5 @@ class Opaque:
     def __init__(self, content: object) -> None:
         self.content = content
 
-    def __deepcopy__(self, memo: dict) -> "Opaque":
+    def __deepcopy__(self, memo: dict) -> Opaque:
         return self

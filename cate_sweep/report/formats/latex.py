@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
-from itertools import repeat
 
 from cate_sweep.report.document import Document, Group, Row, Table
 from cate_sweep.report.formats.fitting import INDENT, Layout, Part, tightened
@@ -156,7 +155,8 @@ def _tabular(table: Table, widths: list[int], groups: list[Group], layout: Layou
     # A tight table spreads over the line, since most journals' lines are wider than those that it was fitted to.
     name, start = ("tabular*", r"{\linewidth}{@{\extracolsep{\fill}}") if layout is _TIGHT else ("tabular", "{@{}")
     yield f"\\begin{{{name}}}{start}{sides}@{{}}}}\n\\toprule"
-    yield _line(list(map(_stacked, map(layout.wrap, table.header, widths), sides, repeat("b"))))
+    headers = map(layout.wrap, table.header, widths, strict=True)
+    yield _line([_stacked(header, side, "b") for header, side in zip(headers, sides, strict=True)])
     for group in groups:
         yield r"\midrule"
         if group.title:

@@ -59,7 +59,7 @@ def _aligned(table: Table) -> Table:
     def padded(cell: str, tail: int) -> str:
         return cell and cell + " " * (tail - tails[cell])
 
-    return table.with_rows(lambda row: [*row[:n], *map(padded, row[n:], longest)])
+    return table.with_rows(lambda row: [*row[:n], *map(padded, row[n:], longest, strict=True)])
 
 
 def _lines(table: Table, widths: list[int], layout: Layout, width: int) -> Iterator[str]:
