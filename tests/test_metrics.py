@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from cate_sweep.metrics import scores
+from cate_sweep.metrics import scores, scores_without
 
 
 @pytest.mark.filterwarnings("ignore:y_pred contains classes", "ignore:A single label")
@@ -34,3 +34,14 @@ def test_scores_equal_scikit_learns(seed):
 def test_undefined_scores_are_null():
     found = scores(np.zeros(4, int), np.tile([0.9, 0.1], (4, 1)))
     assert (found["accuracy"], found["auroc"], found["auprc"], found["kappa"]) == (1, None, None, None)
+
+
+@pytest.mark.parametrize("metric", ["auroc", "kappa"])
+def test_scores_without_a_group_equal_scikit_learns_of_the_rest(metric):
+    rng = np.random.default_rng(0)
+    groups, second = rng.integers(3, size=90), rng.integers(0, 11, 90) / 10  # with ties
+    y = (groups == 2) * rng.integers(2, size=90)  # so only one class remains without the last group
+    truth = {"auroc": metrics.roc_auc_score, "kappa": lambda y, p: metrics.cohen_kappa_score(y, p > 0.5)}[metric]
+    expected = [truth(y[groups != group], second[groups != group]) for group in (-1, 0, 1)]
+    found = list(scores_without(metric, y, np.c_[1 - second, second], groups, [-1, 0, 1, 2]))
+    assert found == pytest.approx([*expected, np.nan], nan_ok=True)

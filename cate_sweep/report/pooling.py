@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from cate_sweep.metrics import score
+from cate_sweep.metrics import score, scores_without
 from cate_sweep.store import Results
 
 _MOST_GROUPS = 40  # The jackknife divides the subjects into at most this many groups, and leaves out each in turn.
@@ -63,12 +63,12 @@ class Pool:
         """
         seeds, names = self._by_seed(trials), list(self._numbers)
         groups = np.unique([self._numbers.get(subject, 0) % _MOST_GROUPS for subject in trials["subject"]])
-
-        def without(group: int) -> float:
-            kept = ((each, each.subject % _MOST_GROUPS != group) for each in seeds)
-            return _mean(self._score(metric, each.label[rows], each.probabilities[rows]) for each, rows in kept)
-
-        whole, left_out = without(-1), np.array([without(group) for group in groups])
+        by_seed = [
+            list(scores_without(metric, label, probabilities, subject % _MOST_GROUPS, [-1, *groups]))
+            for subject, label, probabilities in seeds
+        ]
+        means = np.mean(by_seed, axis=0) if by_seed else np.full(1 + len(groups), np.nan)
+        whole, left_out = means[0], means[1:]
         if np.isnan(left_out).any():
             return pd.Series({names[groups[0]]: whole})
         return pd.Series(whole + (len(groups) - 1) * (left_out.mean() - left_out), [names[group] for group in groups])
