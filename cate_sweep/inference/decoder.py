@@ -88,6 +88,8 @@ class Decoder:
             with safe_open(path, "numpy") as file:
                 card = Card.model_validate_json((file.metadata() or {})[_CARD_KEY])
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except FileNotFoundError:
+            raise InputError(f"{path} does not exist. Check the path, or make the model with 'export'.") from None
         except OSError, SafetensorError, KeyError, ValidationError:
             raise InputError(f"{path} is no model that this cate-sweep can read. Make one with 'export'.") from None
         weights = {name.removeprefix("model/"): array for name, array in arrays.items() if name.startswith("model/")}

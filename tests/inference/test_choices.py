@@ -60,3 +60,8 @@ def test_a_model_of_cued_clips_gives_their_times_and_can_label_a_recording_witho
     assert cued.p_a[0] == pytest.approx(whole.p_a[1])
     with pytest.raises(InputError, match="without --event"):
         predict(model, new, events=["a"], whole=True)
+
+
+def test_a_mistyped_model_is_said_to_be_missing(tmp_path):
+    with pytest.raises(InputError, match="does not exist"):
+        predict(tmp_path / "modle.safetensors", recording(0))
