@@ -71,7 +71,7 @@ def test_a_calibration_curve_trains_on_the_other_subjects_once(tmp_path):
     assert set(results.predictions()["clip"]) == {9, 10, 11, 12}
 
     summary = cate_sweep.summarize(results)
-    (line,) = next(scores.curves(summary.sweep.studies[0], summary.comparisons["c"][0])).figure.axes[0].lines
+    line, _chance = next(scores.curves(summary.sweep.studies[0], summary.comparisons["c"][0])).figure.axes[0].lines
     assert line.get_xydata() == pytest.approx((100 * trials["accuracy"].mean()).reset_index().to_numpy())
     assert cate_sweep.export(
         results, tmp_path / "model.safetensors", subject="s1", config="calibration_clips=4"
