@@ -16,6 +16,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # the other layout shows "<bool>" beside each flag, as if it took a value
 )
 for command in (
     sweeps.run,
@@ -28,7 +29,7 @@ for command in (
     sweeps.init,
     doctor.doctor,
 ):
-    app.command()(command)
+    app.command(short_help=str(command.__doc__).partition(". ")[0].removesuffix(".") + ".")(command)
 app.add_typer(data.app, name="data")
 
 

@@ -21,7 +21,7 @@ def check(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, keyed by dataset.")] = False,
 ) -> None:
-    """Show what was found, what was left out or repaired, and what is wrong."""
+    """Show what was found. It also says what was left out or repaired, and what is wrong."""
     from rich.console import Console
     from rich.table import Column, Table
 
