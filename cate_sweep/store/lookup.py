@@ -84,7 +84,10 @@ def gather(paths: Sequence[Path], kind: Kind, wanted: set[str], columns: Sequenc
 def earlier_plan(folder: Path) -> StoredPlan | None:
     """Returns the plan of the folder's last run, or None if it has none that can be read."""
     path = file_of(folder, "plan")
-    return StoredPlan.read(path) if path.exists() and is_sound(path) else None
+    try:
+        return StoredPlan.read(path) if path.exists() and is_sound(path) else None
+    except Damaged:
+        return None
 
 
 def finished_trials(folder: Path) -> set[str]:

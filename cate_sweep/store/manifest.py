@@ -1,18 +1,20 @@
 """The plan that a sweep stores beside its results, from which a summary knows the studies and what is missing."""
 
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from cate_sweep.files import atomic
 from cate_sweep.space.published import Published
-from cate_sweep.store.format import reader, writer
+from cate_sweep.store.format import Damaged, reader, writer
 
 _MANIFEST_KEY = b"cate_sweep.outline"
+_CHECKSUM_KEY = b"cate_sweep.outline_crc32"  # Parquet has none for metadata. Older plans lack this one too.
 
 # There is one row for each trial of each study, so a trial that two studies share has two.
 MEMBERS = pa.schema(
@@ -106,15 +108,28 @@ class StoredPlan:
 
     def write(self, path: Path) -> None:
         """Writes the members atomically to a Parquet file, with the manifest in its metadata."""
-        schema = self.members.schema.with_metadata({_MANIFEST_KEY: self.manifest.model_dump_json()})
+        text = self.manifest.model_dump_json().encode()
+        schema = self.members.schema.with_metadata({_MANIFEST_KEY: text, _CHECKSUM_KEY: _checksum(text)})
         with atomic(path) as draft, writer(draft, schema) as out:
             out.write_table(self.members)
 
     @classmethod
     def read(cls, path: Path) -> StoredPlan:
+        """Reads what `write` wrote. Raises `Damaged` if the manifest is not as it was written."""
         with reader(path) as file:
             members = file.read()
-        return cls(Manifest.model_validate_json(members.schema.metadata[_MANIFEST_KEY]), members)
+        stamps = members.schema.metadata or {}
+        text = stamps.get(_MANIFEST_KEY, b"")
+        if stamps.get(_CHECKSUM_KEY) not in (None, _checksum(text)):
+            raise Damaged(path)
+        try:
+            return cls(Manifest.model_validate_json(text), members)
+        except ValidationError as error:
+            raise Damaged(path) from error
+
+
+def _checksum(text: bytes) -> bytes:
+    return b"%d" % zlib.crc32(text)
 
 
 def _with_column(table: pa.Table, name: str, values: pa.ChunkedArray) -> pa.Table:

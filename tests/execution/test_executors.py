@@ -95,7 +95,7 @@ def test_a_local_error_costs_only_its_trials(tmp_path, action):
     space = chatty_space(tmp_path, f"if sys.stdout is sys.sweep_stdout and batch.step == 3 and loss < 0.45: {action}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "sweep_stdout", sys.stdout, raising=False)  # which tells training from the probe
-        with pytest.raises(Incomplete, match=r"could not run. The first: (ZeroDivisionError|SystemExit)"):
+        with pytest.raises(Incomplete, match=r"could not run. The first error: (ZeroDivisionError|SystemExit)"):
             cate_sweep.run(space, out=tmp_path / "out", executor="local")
     assert 0 < len(Results(tmp_path / "out").trials()) < 9
     assert "chatty.py" in (tmp_path / "out" / "failures.log").read_text()

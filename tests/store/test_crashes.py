@@ -14,6 +14,7 @@ import pytest
 from cate_sweep import InputError, Results
 from cate_sweep.store import Store
 from cate_sweep.store.format import SCHEMAS, VERSION_KEY, is_sound, reader
+from cate_sweep.store.lookup import earlier_plan
 from cate_sweep.store.manifest import MEMBERS, Manifest, StoredPlan
 from cate_sweep.store.stages import Checkpoints, Stages
 
@@ -135,6 +136,17 @@ def test_no_wrong_bit_in_a_table_goes_unnoticed(tmp_path):
             assert str(path) in str(error)
         else:
             assert not sound or reader(path).read().equals(table)
+
+
+def test_no_wrong_bit_in_a_plan_goes_unnoticed(tmp_path):
+    plan("ab").write(path := tmp_path / "plan.parquet")
+    for _ in flips(path):
+        try:
+            found = earlier_plan(tmp_path)
+        except InputError as error:  # the bit was in the format's stamp
+            assert str(path) in str(error)
+        else:
+            assert not found or (found.manifest == plan("ab").manifest and found.members.equals(plan("ab").members))
 
 
 def test_no_wrong_bit_in_a_stage_goes_unnoticed(tmp_path):
