@@ -78,7 +78,7 @@ def rebuild_trial(results: Results, space: Space, trial_id: str, method: str | N
     if not method:
         _check_method_is_trusted(results, name)
     _check_readers_are_trusted(results, space)
-    config = schema_of(name, space).parse(name, space.params | swept, "sweep.yaml")
+    config = schema_of(name, space).parse(name, space.params | swept, SPACE_FILE)
     if manifest.engine_revision == 0:
         config = replace(config, protocol=as_first_released(config.protocol))
     timings = [Preprocessing(**timing) for timing in manifest.timings]

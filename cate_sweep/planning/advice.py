@@ -15,7 +15,7 @@ from cate_sweep.planning.config import schema_of
 from cate_sweep.preprocessing.parameters import Preprocessing
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.space import Space
-from cate_sweep.space.studies import Search, Study
+from cate_sweep.space.studies import Search, Study, swept_in
 
 _PLAIN_METHODS = {"features": "linear", "raw": "eegnet"}  # by signal; these need no source and no second subject
 _OTHER_VALIDATION = (("validation_split", "clips"),), (("validation", 0), ("epoch_selection", "last"))
@@ -46,7 +46,7 @@ class _Change:
         space = space.with_methods(lambda name: dict(self.replaced).get(name, name))
         space = space.model_copy(update={"protocol": protocol, "method": list(dict.fromkeys(space.method))})
         schemas = [schema_of(name, space) for name in space.method_names]
-        swept = (name for study in space.studies.values() for name in _swept(study))
+        swept = (name for study in space.studies.values() for name in swept_in(study))
         lost = [name for name in (*space.params, *swept) if name != "method" and not any(s.find(name) for s in schemas)]
         keys = [key for task in space.tasks for key in PROTOCOLS[protocol].foreign_keys(task)]
         changes = {
@@ -97,13 +97,9 @@ def ways_on(space: Space, error: Mismatch, plan: Callable[[Space], object]) -> s
     return obstacle
 
 
-def _swept(study: Study) -> dict[str, Any]:
-    return study.ranges if isinstance(study, Search) else study
-
-
 def _without(study: Study, names: list[str]) -> Study:
     """Returns a study that does not sweep these names. A grid keeps one preprocessing, since each costs time."""
-    kept = {name: values for name, values in _swept(study).items() if name not in names}
+    kept = {name: values for name, values in swept_in(study).items() if name not in names}
     if isinstance(study, Search):
         return study.model_copy(update={"ranges": kept}) if kept else {}
     return {name: values[:1] if name in Preprocessing.model_fields else values for name, values in kept.items()}

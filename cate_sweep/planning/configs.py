@@ -14,7 +14,7 @@ from cate_sweep.preprocessing.parameters import WINDOWING
 from cate_sweep.protocols import PROTOCOLS
 from cate_sweep.space import Space
 from cate_sweep.space.names import text_of, values_in
-from cate_sweep.space.studies import Grid, Search, Study, as_list
+from cate_sweep.space.studies import Grid, Search, Study, as_list, swept_in
 from cate_sweep.store.format import TRIAL_COLUMNS
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Configs:
         self._check_columns()
         self._check_known(space.params, self._schemas, "params")
         for name, study in self.studies.items():
-            self._check_known(study.ranges if isinstance(study, Search) else study, methods[name], f"studies.{name}")
+            self._check_known(swept_in(study), methods[name], f"studies.{name}")
             if isinstance(study, Search):
                 self._check_ranges(study, f"studies.{name}")
         self.base = self.resolve({}, "params") if space.method[0] in self._schemas else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from cate_sweep.report.sweep import Study, Sweep
+from cate_sweep.report.sweep import Study, Sweep, search_unit
 from cate_sweep.report.wording import printable
 from cate_sweep.space import Space, yaml_text
 
@@ -38,7 +38,7 @@ def choices(sweep: Sweep, study: Study) -> Iterator[Choice]:
         chosen = trials[trials["chosen"]]
         if chosen.empty or chosen["slot"].nunique() < trials["slot"].nunique():
             continue
-        unit = "fold" if chosen["fold"].notna().all() else "subject"
+        unit = search_unit(chosen)
         votes = chosen.groupby("config", sort=False).agg(n=(unit, "nunique"), score=("validation_score", "mean"))
         label = votes.sort_values(["n", "score"], ascending=False, kind="stable").index[0]
 

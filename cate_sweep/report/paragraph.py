@@ -10,7 +10,7 @@ import pandas as pd
 from cate_sweep.report import wording
 from cate_sweep.report.pipeline import preprocessing_sentences, training_sentences
 from cate_sweep.report.statistics import EXACT_UP_TO, N_PATTERNS
-from cate_sweep.report.sweep import Study, Sweep, reported_epochs
+from cate_sweep.report.sweep import Study, Sweep, reported_epochs, search_unit
 from cate_sweep.report.wording import alternatives, listed
 from cate_sweep.store import Results
 from cate_sweep.text import counted
@@ -122,7 +122,7 @@ def _search(study: Study, sampler: str, sweep: Sweep) -> Iterator[str]:
     budget, factor = study.settings.get("budget"), study.settings.get("halving")
     size = f"had a budget of {counted(budget, 'config')}" if budget else f"tried {counted(study.n_tried, 'config')}"
     if next(each for each in sweep.manifest.studies if each.name == study.name).chose_apart:
-        size += " for each fold" if study.trials["fold"].notna().all() else " for each tested subject"
+        size += " for each fold" if search_unit(study.trials) == "fold" else " for each tested subject"
     elif len(sweep.tasks) > 1:
         size += " for each task"
     yield f"In the study {study.name}, {sampler} {size}, and only its choice on validation data is reported."

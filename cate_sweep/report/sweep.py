@@ -194,6 +194,11 @@ def distinct(titles: dict[str, str]) -> dict[str, str]:
     return {label: title if counts[title] == 1 else f"{title} [{label}]" for label, title in titles.items()}
 
 
+def search_unit(trials: pd.DataFrame) -> str:
+    """Returns the column that tells these trials' separate searches apart: "fold", or else "subject"."""
+    return "fold" if trials["fold"].notna().all() else "subject"
+
+
 def reported_epochs(trials: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     """Returns the trials with an `epoch_selection` that is true of their scores.
 

@@ -59,3 +59,8 @@ def _kind(study: Any) -> str:
 
 
 Study = Annotated[Annotated[Grid, Tag("<grid>")] | Annotated[Search, Tag("<search>")], Discriminator(_kind)]
+
+
+def swept_in(study: Study) -> dict[str, Any]:
+    """Returns what a study varies, by parameter: a grid's lists of values, or a search's ranges."""
+    return study.ranges if isinstance(study, Search) else study

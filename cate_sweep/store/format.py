@@ -188,10 +188,15 @@ def reader(path: Path) -> pq.ParquetFile:
     return file
 
 
+def crc32(content: bytes) -> bytes:
+    """Returns a checksum as decimal digits, to be stored in a file's metadata."""
+    return b"%d" % zlib.crc32(content)
+
+
 def _checksum(schema: pa.Schema) -> bytes:
-    """Returns the CRC-32 of the columns' names and types, as decimal digits."""
+    """Returns the checksum of the columns' names and types."""
     columns = ",".join(f"{field.name} {field.type}" for field in schema)
-    return b"%d" % zlib.crc32(columns.replace("<element:", "<item:").encode())  # Parquet renames the inside of a list
+    return crc32(columns.replace("<element:", "<item:").encode())  # Parquet renames the inside of a list
 
 
 def is_sound(path: Path) -> bool:

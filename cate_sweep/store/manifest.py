@@ -1,6 +1,5 @@
 """The plan that a sweep stores beside its results, from which a summary knows the studies and what is missing."""
 
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from cate_sweep.files import atomic
 from cate_sweep.space.published import Published
-from cate_sweep.store.format import Damaged, reader, writer
+from cate_sweep.store.format import Damaged, crc32, reader, writer
 
 _MANIFEST_KEY = b"cate_sweep.outline"
 _CHECKSUM_KEY = b"cate_sweep.outline_crc32"  # Parquet has none for metadata. Older plans lack this one too.
@@ -109,7 +108,7 @@ class StoredPlan:
     def write(self, path: Path) -> None:
         """Writes the members atomically to a Parquet file, with the manifest in its metadata."""
         text = self.manifest.model_dump_json().encode()
-        schema = self.members.schema.with_metadata({_MANIFEST_KEY: text, _CHECKSUM_KEY: _checksum(text)})
+        schema = self.members.schema.with_metadata({_MANIFEST_KEY: text, _CHECKSUM_KEY: crc32(text)})
         with atomic(path) as draft, writer(draft, schema) as out:
             out.write_table(self.members)
 
@@ -120,16 +119,12 @@ class StoredPlan:
             members = file.read()
         stamps = members.schema.metadata or {}
         text = stamps.get(_MANIFEST_KEY, b"")
-        if stamps.get(_CHECKSUM_KEY) not in (None, _checksum(text)):
+        if stamps.get(_CHECKSUM_KEY) not in (None, crc32(text)):
             raise Damaged(path)
         try:
             return cls(Manifest.model_validate_json(text), members)
         except ValidationError as error:
             raise Damaged(path) from error
-
-
-def _checksum(text: bytes) -> bytes:
-    return b"%d" % zlib.crc32(text)
 
 
 def _with_column(table: pa.Table, name: str, values: pa.ChunkedArray) -> pa.Table:

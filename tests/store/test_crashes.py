@@ -126,27 +126,28 @@ def flips(path):
         yield
 
 
-def test_no_wrong_bit_in_a_table_goes_unnoticed(tmp_path):
-    sweep(tmp_path, "ab", "ab")
-    table = reader(path := tmp_path / "epochs.parquet").read()
+def after_each_flip(path, read):
+    """Yields what `read` returns after each of `flips`. Where it refuses the file, its error must name it."""
     for _ in flips(path):
         try:
-            sound = is_sound(path)
+            found = read()
         except InputError as error:  # the bit was in the format's stamp
             assert str(path) in str(error)
         else:
-            assert not sound or reader(path).read().equals(table)
+            yield found
+
+
+def test_no_wrong_bit_in_a_table_goes_unnoticed(tmp_path):
+    sweep(tmp_path, "ab", "ab")
+    table = reader(path := tmp_path / "epochs.parquet").read()
+    for sound in after_each_flip(path, lambda: is_sound(path)):
+        assert not sound or reader(path).read().equals(table)
 
 
 def test_no_wrong_bit_in_a_plan_goes_unnoticed(tmp_path):
     plan("ab").write(path := tmp_path / "plan.parquet")
-    for _ in flips(path):
-        try:
-            found = earlier_plan(tmp_path)
-        except InputError as error:  # the bit was in the format's stamp
-            assert str(path) in str(error)
-        else:
-            assert not found or (found.manifest == plan("ab").manifest and found.members.equals(plan("ab").members))
+    for found in after_each_flip(path, lambda: earlier_plan(tmp_path)):
+        assert not found or (found.manifest == plan("ab").manifest and found.members.equals(plan("ab").members))
 
 
 def test_no_wrong_bit_in_a_stage_goes_unnoticed(tmp_path):

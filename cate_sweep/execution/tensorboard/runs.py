@@ -16,7 +16,7 @@ from cate_sweep.methods import short_name
 from cate_sweep.planning.plan import Plan
 from cate_sweep.planning.trials import StageRun, Trial
 from cate_sweep.space.names import label
-from cate_sweep.space.studies import Search
+from cate_sweep.space.studies import Search, swept_in
 from cate_sweep.store import Results
 from cate_sweep.store.format import TENSORBOARD_FOLDER
 
@@ -37,7 +37,7 @@ class TensorBoard:
     def __init__(self, folder: Path, plan: Plan) -> None:
         self._sweep, self._root, self._plan = folder, folder / TENSORBOARD_FOLDER, plan
         studies = plan.configs.studies.values()
-        swept = [name for study in studies for name in (study.ranges if isinstance(study, Search) else study)]
+        swept = [name for study in studies for name in swept_in(study)]
         if any(isinstance(study, Search) and study.halving for study in studies):
             swept.append("epochs")
         self._swept = dict.fromkeys(swept)

@@ -8,7 +8,7 @@ import numpy as np
 from cate_sweep.report import wording
 from cate_sweep.report.comparison import Comparison
 from cate_sweep.report.document import Group, Row, Table
-from cate_sweep.report.sweep import Study, Sweep
+from cate_sweep.report.sweep import Study, Sweep, search_unit
 from cate_sweep.report.tables.cells import marks, score
 from cate_sweep.report.wording import CUT, MISSING, metric_name, percent
 
@@ -67,7 +67,7 @@ def _choices(sweep: Sweep, study: Study) -> Table:
     for task in sweep.tasks:
         trials, rows = study.search[study.search["chosen"] & (study.search["task"] == task)], []
         for label, own in trials.groupby("config", sort=False):
-            unit = "fold" if own["fold"].notna().all() else "subject"
+            unit = search_unit(own)
             names = [f"{fold:.0f}" for fold in own["fold"].unique()] if unit == "fold" else own["subject"].unique()
             chosen_for = f"{unit}s {', '.join(names)}" if len(names) > 1 else f"{unit} {names[0]}"
             if len(names) == study.trials[unit][study.trials["task"] == task].nunique():
