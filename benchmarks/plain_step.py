@@ -18,9 +18,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cate_sweep.engine.layers import has_bfloat16
-from cate_sweep.engine.model import Shape, Stage
+from cate_sweep.engine.model import Shape
 from cate_sweep.engine.pack import ComputeDtype, Data, Member, Options
 from cate_sweep.engine.probe import probe
+from cate_sweep.engine.stage import Stage
 from cate_sweep.engine.training import Trainer
 from cate_sweep.execution.worker import numerical_settings
 from cate_sweep.methods import find_method

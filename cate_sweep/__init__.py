@@ -30,7 +30,7 @@ _MODULES = {
     "RawNetworkMethod": "methods.network",
     "Context": "methods.method",
     "Note": "methods.method",
-    "Stage": "engine.model",
+    "Stage": "engine.stage",
     "Model": "engine.model",
     "Shape": "engine.model",
     "Batch": "engine.model",
@@ -47,7 +47,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from cate_sweep.engine.model import Dropout as Dropout
     from cate_sweep.engine.model import Model as Model
     from cate_sweep.engine.model import Shape as Shape
-    from cate_sweep.engine.model import Stage as Stage
+    from cate_sweep.engine.stage import Stage as Stage
     from cate_sweep.errors import Incomplete as Incomplete
     from cate_sweep.errors import InputError as InputError
     from cate_sweep.inference.exporting import export as export

@@ -5,8 +5,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from cate_sweep.engine.model import Shape, Stage
+from cate_sweep.engine.model import Shape
 from cate_sweep.engine.pack import Data, Member, Options, Outcome
+from cate_sweep.engine.stage import Stage
 from cate_sweep.engine.training import Trainer
 from cate_sweep.estimators import is_estimator
 from cate_sweep.execution.worker import numerical_settings

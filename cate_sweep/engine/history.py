@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cate_sweep.engine.model import Stage
 from cate_sweep.engine.pack import Arrays
+from cate_sweep.engine.stage import Stage
 
 _PLATEAU_THRESHOLD, _SMALLEST_LR_CHANGE = 1e-4, 1e-8  # the defaults of ReduceLROnPlateau
 

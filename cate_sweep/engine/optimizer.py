@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
-from cate_sweep.engine.model import Stage
+from cate_sweep.engine.stage import Stage
 
 _ADAM_DEFAULTS: dict = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 SGD_DEFAULTS: dict = {"momentum": 0.9, "dampening": 0, "nesterov": False, "maximize": False}

@@ -6,7 +6,8 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from cate_sweep.engine.model import Shape, Stage
+from cate_sweep.engine.model import Shape
+from cate_sweep.engine.stage import Stage
 
 Arrays = dict[str, np.ndarray]
 ComputeDtype = Literal["bfloat16", "float32", "float64"]

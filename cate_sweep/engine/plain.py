@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from cate_sweep.engine.generators import seed_generators
-from cate_sweep.engine.model import Batch, Model, Shape, Stage, step_metrics
+from cate_sweep.engine.model import Batch, Model, Shape, step_metrics
 from cate_sweep.engine.module_state import Snapshot, attributes, is_storable, load_arrays, to_array, to_arrays
 from cate_sweep.engine.optimizer import SGD_DEFAULTS
 from cate_sweep.engine.pack import Arrays, Member, Options
 from cate_sweep.engine.rng import RandomPools
+from cate_sweep.engine.stage import Stage
 from cate_sweep.engine.steps import evaluation_rows, made_up_batch
 from cate_sweep.engine.tracing import muted
 

@@ -5,8 +5,9 @@ from torch import Tensor
 
 from cate_sweep.engine.cost import Cost, measure
 from cate_sweep.engine.generators import preserved_generators, seed_generators
-from cate_sweep.engine.model import Batch, Model, Shape, Stage, has_features, regularizer_of, step_metrics
+from cate_sweep.engine.model import Batch, Model, Shape, has_features, regularizer_of, step_metrics
 from cate_sweep.engine.stackability import why_not_stackable
+from cate_sweep.engine.stage import Stage
 from cate_sweep.engine.steps import evaluation_rows, made_up_batch
 from cate_sweep.engine.tracing import muted
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cate_sweep.engine.model import Stage
 from cate_sweep.engine.pack import Samples
+from cate_sweep.engine.stage import Stage
 
 
 def steps_per_epoch(stage: Stage, domains: Sequence[int]) -> int:

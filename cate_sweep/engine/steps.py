@@ -11,9 +11,10 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflat
 
 from cate_sweep.engine.compiler import CompileError, TensorFunction, compile_function
 from cate_sweep.engine.functional import FunctionalModel, Tensors, tensors_of
-from cate_sweep.engine.model import Batch, Model, Shape, Stage
+from cate_sweep.engine.model import Batch, Model, Shape
 from cate_sweep.engine.pack import Options
 from cate_sweep.engine.rng import CountingRng, PresampledRng, RandomPools
+from cate_sweep.engine.stage import Stage
 from cate_sweep.engine.torch_private import times_changed
 from cate_sweep.engine.tracing import muted
 

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cate_sweep.engine.model import Model, Shape, Stage
+from cate_sweep.engine.model import Model, Shape
 from cate_sweep.engine.pack import Arrays, Samples
+from cate_sweep.engine.stage import Stage
 from cate_sweep.estimators import saving
 from cate_sweep.estimators.probabilities import log_of, predicted_probabilities
 

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from cate_sweep.engine.model import Batch, Metrics, Shape, Stage
+from cate_sweep.engine.model import Batch, Metrics, Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.errors import Mismatch
 from cate_sweep.methods.backbones import Backbone
 from cate_sweep.methods.method import Context, Weight

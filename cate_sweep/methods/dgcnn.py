@@ -7,7 +7,8 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Batch, Dropout, Metrics, Model, Shape, Stage
+from cate_sweep.engine.model import Batch, Dropout, Metrics, Model, Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.method import BatchSize, Context, DropoutRate, Epochs, Positive, Weight, Width
 from cate_sweep.methods.shared.graph import ChebyshevConvolution, LearnedGraph
 from cate_sweep.methods.shared.supervised import SupervisedMethod

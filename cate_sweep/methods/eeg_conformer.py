@@ -4,7 +4,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from cate_sweep.engine.model import Shape, Stage
+from cate_sweep.engine.model import Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.backbones import USUAL_DROPOUT
 from cate_sweep.methods.backbones.eeg_conformer import eeg_conformer
 from cate_sweep.methods.method import Context, DropoutRate, Width

@@ -1,6 +1,7 @@
 """EEGNet (Lawhern et al. 2018, doi:10.1088/1741-2552/aace8c)."""
 
-from cate_sweep.engine.model import Shape, Stage
+from cate_sweep.engine.model import Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.backbones import USUAL_DROPOUT
 from cate_sweep.methods.backbones.eegnet import eegnet
 from cate_sweep.methods.method import Context, DropoutRate, Width

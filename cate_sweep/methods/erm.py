@@ -1,6 +1,6 @@
 """Empirical risk minimisation, the baseline of the domain-generalisation objectives."""
 
-from cate_sweep.engine.model import Stage
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.method import Context
 from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod
 

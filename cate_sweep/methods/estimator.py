@@ -3,7 +3,7 @@
 from copy import deepcopy
 from typing import Any, ClassVar
 
-from cate_sweep.engine.model import Stage
+from cate_sweep.engine.stage import Stage
 from cate_sweep.errors import InputError
 from cate_sweep.estimators import Estimator, fitting_stage
 from cate_sweep.methods.adapters import Adapter, adapt, defaults_of

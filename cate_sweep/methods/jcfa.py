@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Batch, Metrics, Model, Shape, Stage
+from cate_sweep.engine.model import Batch, Metrics, Model, Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.method import Context, Positive, Share, Weight, Width
 from cate_sweep.methods.shared.contrastive import ContrastiveMethod, nt_xent
 from cate_sweep.methods.shared.layers import Head, Projector

@@ -4,7 +4,8 @@ import math
 
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Model, Shape, Stage
+from cate_sweep.engine.model import Model, Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.method import BatchSize, Context, Epochs, Positive, Weight
 from cate_sweep.methods.network import NetworkMethod
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 from pydantic import Field
 
 from cate_sweep.data.corpus import Signal
-from cate_sweep.engine.model import Stage
+from cate_sweep.engine.stage import Stage
 from cate_sweep.schema import Schema
 
 # Types for parameters, each with the range of values that makes sense.

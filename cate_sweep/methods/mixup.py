@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Stage
+from cate_sweep.engine.model import Batch
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.method import Context, Positive
 from cate_sweep.methods.shared.beta import symmetric_beta
 from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from cate_sweep.data.channels import standard_montage
-from cate_sweep.engine.model import Model, Shape, Stage
+from cate_sweep.engine.model import Model, Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.errors import InputError
 from cate_sweep.methods.adapters import Adapter, adapt, arguments_of, defaults_of
 from cate_sweep.methods.method import Context

@@ -4,7 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cate_sweep.engine.model import Model, Stage
+from cate_sweep.engine.model import Model
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.method import BatchSize, DropoutRate, Epochs, Method, Positive, Weight
 
 _AUGMENTATIONS = "time_shift", "channel_dropout", "input_noise", "recombination"

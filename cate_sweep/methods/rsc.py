@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Metrics, Stage
+from cate_sweep.engine.model import Batch, Metrics
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.method import Context, Share
 from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod
 

@@ -1,6 +1,7 @@
 """The shallow ConvNet (Schirrmeister et al. 2017, doi:10.1002/hbm.23730)."""
 
-from cate_sweep.engine.model import Shape, Stage
+from cate_sweep.engine.model import Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.backbones import USUAL_DROPOUT
 from cate_sweep.methods.backbones.shallow_convnet import shallow_convnet
 from cate_sweep.methods.method import Context, DropoutRate, Width

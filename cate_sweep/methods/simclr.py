@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Stage
+from cate_sweep.engine.model import Batch
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.method import Context, Positive, Weight
 from cate_sweep.methods.shared.contrastive import ContrastiveEncoder, ContrastiveMethod, nt_xent
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Metrics, Model, Stage
+from cate_sweep.engine.model import Batch, Metrics, Model
+from cate_sweep.engine.stage import Stage
 from cate_sweep.protocols.split import Calibration
 
 _subclasses: dict[type[Model], type[Model]] = {}  # only stages of the very same class can share a pack

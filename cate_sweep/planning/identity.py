@@ -6,8 +6,8 @@ That is safe because a parameter acts only through the stages and the data, whic
 
 from dataclasses import MISSING, Field, fields
 
-from cate_sweep.engine.model import Stage
 from cate_sweep.engine.pack import ComputeDtype
+from cate_sweep.engine.stage import Stage
 from cate_sweep.hashing import digest
 from cate_sweep.methods.method import Method
 from cate_sweep.methods.registry import user_code_hash, user_files

@@ -3,8 +3,9 @@
 import numpy as np
 from torch import Tensor
 
-from cate_sweep.engine.model import Shape, Stage
+from cate_sweep.engine.model import Shape
 from cate_sweep.engine.module_state import attributes, is_storable, to_array
+from cate_sweep.engine.stage import Stage
 from cate_sweep.engine.tracing import muted
 from cate_sweep.hashing import digest
 

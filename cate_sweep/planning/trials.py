@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cate_sweep.engine.model import Shape, Stage
+from cate_sweep.engine.model import Shape
 from cate_sweep.engine.pack import ComputeDtype
 from cate_sweep.engine.sampling import steps_per_epoch
+from cate_sweep.engine.stage import Stage
 from cate_sweep.planning.config import Config
 from cate_sweep.protocols.source import Source
 from cate_sweep.protocols.split import Split

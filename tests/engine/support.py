@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from cate_sweep.engine.model import Model, Shape, Stage
+from cate_sweep.engine.model import Model, Shape
 from cate_sweep.engine.pack import Data, Member, Options
+from cate_sweep.engine.stage import Stage
 from cate_sweep.engine.training import Trainer
 
 SOLO = Options(compute_dtype="float64")

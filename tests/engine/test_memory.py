@@ -9,10 +9,11 @@ from torch import nn
 
 from benchmarks.step_counts import count
 from cate_sweep.engine.functional import FunctionalModel, tensors_of
-from cate_sweep.engine.model import Batch, Model, Shape, Stage
+from cate_sweep.engine.model import Batch, Model, Shape
 from cate_sweep.engine.pack import Data, Member
 from cate_sweep.engine.probe import probe
 from cate_sweep.engine.rng import CountingRng
+from cate_sweep.engine.stage import Stage
 from cate_sweep.engine.steps import evaluation_rows
 from cate_sweep.engine.tracing import MemoryTrace
 from cate_sweep.engine.training import Trainer

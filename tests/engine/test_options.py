@@ -11,8 +11,9 @@ from sklearn.utils.class_weight import compute_class_weight
 from torch import nn
 
 from cate_sweep.engine.augmentation import add_noise, drop_channels, shift_in_time
-from cate_sweep.engine.model import Batch, Model, Shape, Stage, step_metrics
+from cate_sweep.engine.model import Batch, Model, Shape, step_metrics
 from cate_sweep.engine.pack import Data, Member
+from cate_sweep.engine.stage import Stage
 from cate_sweep.engine.training import Trainer
 from tests.engine.support import PLAIN, SOLO, STACKED, after, assert_same, member, train
 

@@ -6,8 +6,9 @@ import pytest
 import torch
 from torch import nn
 
-from cate_sweep.engine.model import Model, Shape, Stage
+from cate_sweep.engine.model import Model, Shape
 from cate_sweep.engine.probe import UnsupportedModelError, probe
+from cate_sweep.engine.stage import Stage
 from tests.engine.support import member
 
 

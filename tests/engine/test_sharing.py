@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from cate_sweep.engine.model import Model, Shape, Stage
+from cate_sweep.engine.model import Model, Shape
+from cate_sweep.engine.stage import Stage
 from tests.estimators.support import clips, space_on, sweep
 
 MINE = """

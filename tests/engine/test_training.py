@@ -11,9 +11,10 @@ from torch import nn
 
 from cate_sweep.engine import training
 from cate_sweep.engine.functional import FunctionalModel, tensors_of
-from cate_sweep.engine.model import Model, Shape, Stage
+from cate_sweep.engine.model import Model, Shape
 from cate_sweep.engine.pack import Data, Member, Options
 from cate_sweep.engine.sampling import epoch_order
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.erm import Erm
 from cate_sweep.methods.method import Context
 from tests.engine.support import PLAIN, SOLO, STACKED, Network, after, assert_same, member, train

@@ -6,7 +6,7 @@ from typing import Literal
 import pywt
 from pydantic import field_validator
 
-from cate_sweep.engine.model import Stage
+from cate_sweep.engine.stage import Stage
 from cate_sweep.errors import suggest
 from cate_sweep.methods.cate.networks import Classifier, Pretraining
 from cate_sweep.methods.method import Context, Note, Positive, Share, Weight

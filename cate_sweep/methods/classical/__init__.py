@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from cate_sweep.data.corpus import Signal
-from cate_sweep.engine.model import Stage
+from cate_sweep.engine.stage import Stage
 from cate_sweep.estimators import Estimator, fitting_stage
 from cate_sweep.methods.method import Context, Method, Positive
 

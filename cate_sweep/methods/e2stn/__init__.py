@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Batch, Metrics, Model, Shape, Stage
+from cate_sweep.engine.model import Batch, Metrics, Model, Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.e2stn.networks import LossNetwork, StyleTransfer
 from cate_sweep.methods.method import BatchSize, Context, DropoutRate, Epochs, Weight, Width
 from cate_sweep.methods.network import NetworkMethod

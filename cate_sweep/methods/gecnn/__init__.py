@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from cate_sweep.engine.model import Dropout, Model, Shape, Stage
+from cate_sweep.engine.model import Dropout, Model, Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.gecnn.image import ScalpImage
 from cate_sweep.methods.method import Context, DropoutRate, Epochs, Weight
 from cate_sweep.methods.shared.graph import ChebyshevConvolution, LearnedGraph

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from cate_sweep.engine.model import Stage
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.method import BatchSize, Context, DropoutRate, Epochs, Positive, Weight, Width
 from cate_sweep.methods.network import RawNetworkMethod
 from cate_sweep.methods.nsdanet.convolution import KERNELS

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cate_sweep.engine.model import Model, Shape, Stage
+from cate_sweep.engine.model import Model, Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.shared.layers import Extractor, Head, Projector
 from cate_sweep.methods.shared.transfer import Transfer
 

@@ -9,7 +9,8 @@ from pydantic import Field
 from torch import Tensor
 
 from cate_sweep.data.corpus import Signal
-from cate_sweep.engine.model import Shape, Stage
+from cate_sweep.engine.model import Shape
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.backbones import USUAL_DROPOUT, Backbone, RawBackbone, build
 from cate_sweep.methods.backbones.rbm import Rbm
 from cate_sweep.methods.method import BatchSize, DropoutRate, Epochs, Positive, Weight

@@ -4,7 +4,8 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from cate_sweep.engine.model import Batch, Metrics, Stage
+from cate_sweep.engine.model import Batch, Metrics
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.method import Context, Weight
 from cate_sweep.methods.shared.generalization import BackboneClassifier, BackboneMethod
 

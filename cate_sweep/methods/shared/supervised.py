@@ -2,7 +2,8 @@
 
 from typing import Any, Literal
 
-from cate_sweep.engine.model import Model, Stage
+from cate_sweep.engine.model import Model
+from cate_sweep.engine.stage import Stage
 from cate_sweep.methods.network import NetworkMethod
 
 
